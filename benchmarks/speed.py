@@ -1,0 +1,72 @@
+"""Calls a second beside a plain script, and start-up times. `python -m benchmarks.speed [instant|slow|startup]...`"""
+
+import sys
+import time
+
+from benchmarks.bench import plain_script, timed, world, write_task
+from tests.harness import answer
+
+SYSTEM = "You write chord progressions."
+SCHEMA = {
+    "type": "object",
+    "properties": {"bars": {"type": "array", "items": {"type": "string"}}},
+    "required": ["bars"],
+}
+PROMPTS = [f"Write eight bars that feel like mood {number}." for number in range(93)]
+
+
+def chords(request):
+    return answer(request, {"bars": ["Cmaj7", "Am7", "Dm7", "G7"] * 2})
+
+
+def job(**keys):
+    return write_task([{"prompt": prompt} for prompt in PROMPTS], **{"system": SYSTEM, "schema": SCHEMA} | keys)
+
+
+def versus(label, ours, calls):
+    script = plain_script(calls, schema=SCHEMA)
+    print(
+        f"{label}: {len(calls) / ours.seconds:.1f} calls/s against the script's {len(calls) / script:.1f}: "
+        f"{script / ours.seconds:.2f}x, {ours.megabytes:.0f} MB"
+    )
+
+
+def instant():
+    """Whole commands, from a cold cache: start-up and the isolation proof are in the time."""
+    with world(chords):
+        versus("930 calls", timed("run", job(repeats=10)), [("sonnet", SYSTEM, prompt) for prompt in PROMPTS] * 10)
+    with world(chords):
+        calls = [(model, SYSTEM, prompt) for prompt in PROMPTS for model in ("sonnet", "haiku")] * 5
+        versus("two models", timed("run", job(repeats=5, models=["sonnet", "haiku"])), calls)
+    with world(chords):
+        rows = [{"system": f"{SYSTEM} Style {number}.", "prompt": PROMPTS[0]} for number in range(930)]
+        calls = [("sonnet", row["system"], row["prompt"]) for row in rows]
+        versus("a system prompt per row", timed("run", write_task(rows, schema=SCHEMA)), calls)
+
+
+def slow():
+    for jobs in (3, 32):
+        with world(lambda request: time.sleep(1) or chords(request), keep=True) as api:
+            ours = timed("run", job(repeats=10), "-j", jobs)
+            steady = [request.at for request in api.requests[2 * jobs :]]
+            print(
+                f"one-second API, -j {jobs}: {930 / ours.seconds / jobs:.1%} of jobs/latency for the whole command, "
+                f"{(len(steady) - 1) / (steady[-1] - steady[0]) / jobs:.1%} once started, {ours.megabytes:.0f} MB"
+            )
+
+
+def startup():
+    with world(chords):
+        timed("run", job())
+        imports = "import typer, rich.console; from pydantic import BaseModel"
+        floor = min(timed("-c", imports, command=[sys.executable]).seconds for _ in range(9))
+        for arguments in (["--help"], ["status"]):
+            seconds = min(timed(*arguments).seconds for _ in range(9))
+            print(
+                f"{arguments[0]}: {seconds * 1000:.0f} ms, {seconds / floor:.1f}x the import of typer, pydantic and rich"
+            )
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["instant", "slow", "startup"]:
+        globals()[part]()

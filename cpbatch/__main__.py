@@ -1,0 +1,3 @@
+from cpbatch.cli import main
+
+main()

@@ -1,0 +1,53 @@
+"""The `cpbatch` command. Each command imports what it needs when it runs, so that `--help` and `status` start fast."""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from cpbatch import __version__
+from cpbatch.cli import output, reading, running
+from cpbatch.errors import Error
+
+app = typer.Typer(
+    help="Run thousands of prompts through isolated `claude -p` processes, and get numbers you can trust.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+for command in (running.run, reading.status, reading.show, reading.export, running.doctor):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"cpbatch {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    output.start_logging()
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="cpbatch")
+    except Error as error:
+        output.say(f"error: {error}")
+        sys.exit(2)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        output.say(f"error: {error.filename or 'input or output'}: {error.strerror}")
+        sys.exit(2)

@@ -1,0 +1,62 @@
+"""Results go to standard output; messages and progress go to standard error."""
+
+import logging
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cpbatch.errors import InputError
+from cpbatch.report import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_WIDTH_IN_A_PIPE = 160
+
+
+@cache
+def console(stderr: bool = False) -> "Console":
+    """It prints text as it is: brackets in a model's answer are not markup."""
+    from rich.console import Console
+
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _WIDTH_IN_A_PIPE
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def say(message: str) -> None:
+    with suppress(OSError):  # a closed terminal or a full log must not end a night's run
+        print(printable(message), file=sys.stderr, flush=True)
+
+
+def write(chunks: Iterable[bytes], path: Path | None) -> None:
+    from cpbatch.store import files
+
+    if path is None:
+        sys.stdout.buffer.writelines(chunks)
+        sys.stdout.buffer.flush()
+        return
+    if (path.parent / "run.json").exists() and path.name in ("run.json", "plan.jsonl", "results.jsonl", "grades.jsonl"):
+        raise InputError("this file is part of a run", path, "Choose another name.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not path.is_file():  # such as /dev/stdout
+            with path.open("wb") as file:
+                file.writelines(chunks)
+        else:
+            files.replace(path.resolve(), chunks)
+    except OSError as error:
+        raise InputError(f"cannot write this file: {error.strerror}", path) from None
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def start_logging() -> None:
+    logger = logging.getLogger("cpbatch")
+    logger.handlers, logger.propagate = [_Handler()], False
+    logger.setLevel(logging.INFO)

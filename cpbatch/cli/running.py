@@ -1,0 +1,144 @@
+"""The commands that start the CLI: `run` and `doctor`."""
+
+import signal
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+import typer
+from typer import Argument, Option
+
+from cpbatch.cli.output import say
+from cpbatch.report import REHEARSAL, printable
+from cpbatch.units import count
+
+if TYPE_CHECKING:
+    from cpbatch.runner.session import Outcome, Preview
+
+_TASK = "A folder with a task.yaml, a YAML file, or a table with a prompt column."
+
+
+def _value(metavar: str, help: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+def _flag(name: str, help: str) -> Any:
+    return Option(name, help=help)
+
+
+Models = Annotated[list[str] | None, _value("MODEL", "A model, or a variant's name. Repeatable.", "-m", "--model")]
+Claude = Annotated[Path | None, _value("PATH", "The CLI to run. Also read from CPBATCH_CLAUDE.")]
+Billing = Annotated[str | None, _value("WHO", "subscription (default), or api to let keys and gateways through.")]
+Out = Annotated[Path | None, _value("DIR", "The run folder. Default: runs/<name>.")]
+
+
+def run(
+    task: Annotated[Path, Argument(metavar="TASK", help=_TASK)],
+    model: Models = None,
+    effort: Annotated[str | None, _value("LEVEL", "low, medium, high, xhigh or max.")] = None,
+    repeats: Annotated[int | None, _value("N", "Calls per item and variant.")] = None,
+    limit: Annotated[int | None, _value("N", "Call only the first N items now.")] = None,
+    category: Annotated[list[str] | None, _value("NAME", "Call only this category now. Repeatable.")] = None,
+    encoding: Annotated[str | None, _value("NAME", "The table's encoding, where the guess is wrong.")] = None,
+    jobs: Annotated[int | None, _value("N", "Calls in flight. Default: 3.", "-j", "--jobs")] = None,
+    out: Out = None,
+    dry_run: Annotated[bool, _flag("--dry-run", "Validate, count the calls and show the first prompt.")] = False,
+    offline: Annotated[bool, _flag("--offline", "Rehearse against a stand-in API, into runs/<name>.offline.")] = False,
+    fresh: Annotated[bool, _flag("--fresh", "Start one process per call.")] = False,
+    claude: Claude = None,
+    timeout: Annotated[str | None, _value("DURATION", "Per attempt. Default: 10m.")] = None,
+    retries: Annotated[int | None, _value("N", "Per call. Default: enough for a five-minute outage.")] = None,
+    max_failures: Annotated[int | None, _value("N", "Stop after N failed calls in a row. Default: 5.")] = None,
+    redo: Annotated[str | None, _value("STATUS,...", "Finished calls to make again, or none. Default: error.")] = None,
+    billing: Billing = None,
+    max_usage: Annotated[float | None, _value("PCT", "Start no call once a window is this full. Default: 90.")] = None,
+    max_wait: Annotated[str | None, _value("DURATION", "Wait this long for a window to reset. Default: 6h.")] = None,
+    until: Annotated[str | None, _value("TIME", "Start no call after this time, such as 07:00.")] = None,
+    max_cost: Annotated[float | None, _value("USD", "A cap on this run folder's cost at list prices.")] = None,
+    allow_overage: Annotated[bool, _flag("--allow-overage", "Go on into paid overage.")] = False,
+) -> None:
+    """Make the calls that the run folder lacks. The same command again resumes."""
+    given = {name: value for name, value in locals().items() if name not in ("task", "dry_run")}
+
+    from cpbatch.cli.live import watching
+    from cpbatch.runner.options import Options
+    from cpbatch.runner.session import execute, preview
+    from cpbatch.task.load import load
+
+    options = Options.of(**given)
+    _end_on_signals()
+    loaded = load(task, options.overrides)
+    if offline:
+        say(REHEARSAL)
+    if dry_run:
+        _print_preview(preview(loaded, options))
+        return
+    with watching() as watch:
+        outcome = execute(loaded, options, watch)
+    _conclude(outcome)
+
+
+def _end_on_signals() -> None:
+    from cpbatch.runner.loop import Terminated
+
+    def terminate(*_: object) -> NoReturn:
+        raise Terminated
+
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, terminate)
+
+
+def _print_preview(preview: "Preview") -> None:
+    layout, first = preview.prepared.plan.layout, preview.first
+    done = layout.calls - preview.counts["pending"] - preview.counts["error"]
+    lines = [
+        f"{count(layout.items, 'item')} x {count(len(layout.variants), 'variant')} x {count(layout.repeats, 'repeat')}"
+        f" = {count(layout.calls, 'call')}",
+        f"{preview.prepared.folder.path}: {done:,} done, {preview.to_make:,} new",
+        *(f"  {variant.name}: {variant.model}" for variant in layout.variants),
+        *(["", "First system prompt:", first.system] if first.system else []),
+        *("", "First prompt:", first.prompt),
+    ]
+    print(printable("\n".join(lines)))
+
+
+def _conclude(outcome: "Outcome") -> None:
+    from cpbatch.cli.reading import status
+    from cpbatch.runner.doctor import LOGIN_HINT
+
+    status(str(outcome.folder.path))
+    kinds = {stop.kind for stop in outcome.stops}
+    for stop in outcome.stops:
+        say(f"Stopped: {stop.reason}")
+    if "login" in kinds:
+        say(LOGIN_HINT)
+    if kinds:
+        say("Every answer so far is stored. Run the same command again to resume.")
+        raise typer.Exit(130 if "interrupted" in kinds else 3)
+    if outcome.errors:
+        say(
+            f"{count(outcome.errors, 'call')} ended in error. `cpbatch show {outcome.folder.path} --failed` says why; "
+            "the same command tries them again."
+        )
+        raise typer.Exit(1)
+
+
+def doctor(
+    task: Annotated[Path | None, Argument(metavar="[TASK]", help=_TASK, show_default=False)] = None,
+    model: Models = None,
+    out: Out = None,
+    claude: Claude = None,
+    billing: Billing = None,
+) -> None:
+    """Check the CLI, the kind of login, isolation and a task. Spends nothing."""
+    from cpbatch.runner.doctor import examine
+    from cpbatch.runner.options import Options
+
+    _end_on_signals()
+    healthy = True
+    for finding in examine(task, Options.of(model=model, out=out, claude=claude, billing=billing)):
+        healthy &= finding.ok
+        text = textwrap.indent(printable(finding.text), " " * 16).lstrip()
+        print(f"{'ok' if finding.ok else 'FAIL':<5} {finding.topic:<9} {text}", flush=True)
+    raise typer.Exit(0 if healthy else 1)

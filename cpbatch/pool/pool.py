@@ -1,0 +1,259 @@
+"""Keeps each provider's seats full, in the plan's order, within the user's limits."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from cpbatch.pool import retry
+from cpbatch.pool.lanes import Job, Lane, Provider, Stop
+from cpbatch.pool.quota import Hold, limit_hold, usage_holds
+from cpbatch.records import Call, Quota, Record
+from cpbatch.store.journal import Spend
+from cpbatch.units import clock, duration, money, timestamp
+
+_TICK = 0.25
+_ASLEEP = 60  # a longer gap between two ticks means that the machine slept
+_AFTER_SLEEP = 5  # time for a reply that did arrive to be read
+_LOGIN_REFRESH = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    retries: int | None = None
+    max_failures: int = 5
+    max_usage: float | None = 90
+    max_wait: float = 6 * 3600
+    deadline: float | None = None
+    max_cost: float | None = None
+    allow_overage: bool = False
+
+
+class Pool:
+    """All times are the wall clock's, so that a wait ends on time after the machine has slept."""
+
+    def __init__(self, limits: Limits, spend: Spend, now: Callable[[], float] = time.time) -> None:
+        self.limits = limits
+        self.lanes: list[Lane] = []
+        self._spend = spend
+        self._now = now
+        self._stop: Stop | None = None
+        self._attempts: dict[asyncio.Future[Record], float] = {}  # and when to give up on each
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._changed = asyncio.Event()
+        self._rng = random.Random()
+
+    def stop(self, stop: Stop, *, at_once: bool = False) -> None:
+        """Start nothing more. Calls in flight finish and are kept, unless `at_once`."""
+        self._stop = stop if stop.kind == "interrupted" else self._stop or stop
+        for attempt in self._attempts if at_once else ():
+            attempt.cancel()
+        self._changed.set()
+
+    def push(self, lane: Lane, job: Job) -> None:
+        lane.queue.append(job)
+        self._changed.set()
+
+    def heed(self, lane: Lane, quota: Quota, seen: float) -> None:
+        for hold in usage_holds(quota, lane.model, seen, self.limits.max_usage, self.limits.allow_overage):
+            if hold.until > self._now():
+                lane.shut(hold)
+
+    def waiting_for(self) -> Hold | None:
+        """The hold that ends first, when nothing can run until then."""
+        holds = [lane.hold for lane in self._open_lanes()]
+        first = min(holds, key=lambda hold: hold.until, default=None)
+        return first if first and first.until > self._now() and not self._attempts else None
+
+    async def run(self, tick: Callable[[], Awaitable[None]]) -> list[Stop]:
+        """Returns why calls were left unmade, if any were."""
+        ticked = self._now()
+        async with asyncio.TaskGroup() as group:
+            while True:
+                self._changed.clear()
+                now = self._now()
+                if now - ticked >= _TICK or now < ticked:
+                    self._watch_for_sleep(now, now - ticked)
+                    ticked = now
+                    with self._stopping_on_a_full_disk():
+                        await tick()
+                self._start_ready(group, now := self._now())
+                if not self._tasks and (self._stop or not self._open_lanes()):
+                    return self._stops()
+                if self.waiting_for():
+                    for provider in {lane.provider for lane in self.lanes}:
+                        await provider.backend.release()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self._until_next_chance(now)):
+                        await self._changed.wait()
+
+    def _open_lanes(self) -> list[Lane]:
+        return [lane for lane in self.lanes if not lane.stop and not lane.provider.stop and lane.has_work()]
+
+    def _until_next_chance(self, now: float) -> float:
+        times = [job.not_before for lane in self.lanes for job in lane.backing_off]
+        times += [lane.provider.next_start for lane in self.lanes]
+        return min([_TICK, *(moment - now for moment in times if moment > now)])
+
+    def _stops(self) -> list[Stop]:
+        if self._stop and self._stop.kind in ("interrupted", "disk", "decided"):
+            return [self._stop]
+        stops = []
+        for lane in self.lanes:
+            stop = lane.stop or lane.provider.stop or self._stop
+            if stop and stop.kind == "failures":  # with every call tried, the run has reached its end
+                stops += [stop] if lane.has_untried() else []
+            elif stop and (lane.has_work() or stop.kind in ("login", "model", "billing")):
+                stops.append(stop)
+        return list(dict.fromkeys(stops))
+
+    def _watch_for_sleep(self, now: float, gap: float) -> None:
+        for attempt, give_up_at in self._attempts.items():
+            if gap > _ASLEEP:  # their connections are most likely dead
+                self._attempts[attempt] = now + _AFTER_SLEEP
+            elif now >= give_up_at:
+                attempt.cancel()
+        for lane in self.lanes if gap > _ASLEEP else ():
+            lane.provider.first_failure = None
+            for job in lane.backing_off:
+                job.failures = retry.Failures()
+
+    def _start_ready(self, group: asyncio.TaskGroup, now: float) -> None:
+        if self.limits.deadline and now >= self.limits.deadline:
+            self._stop = self._stop or Stop("deadline", f"it is past {clock(self.limits.deadline)} (--until)")
+        for lane in self._open_lanes():
+            lane.stop = self._too_long(lane.hold, now)
+        while not self._stop and self._within_budget():
+            ready = [
+                (job, lane) for lane in self.lanes if (job := lane.ready(now)) and self._trusted(lane.provider, now)
+            ]
+            if not ready:
+                return
+            job, lane = min(ready, key=lambda pair: pair[0].order)
+            lane.take(job)
+            lane.gate.flying += 1
+            lane.provider.gate.flying += 1
+            lane.provider.next_start = now + lane.provider.min_interval
+            attempt = asyncio.ensure_future(lane.provider.backend(call := job.call()))
+            self._attempts[attempt] = float("inf")
+            self._tasks.add(task := group.create_task(self._follow(lane, job, call, attempt, now)))
+            task.add_done_callback(self._forget)
+
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        self._changed.set()
+
+    def _too_long(self, hold: Hold, now: float) -> Stop | None:
+        if hold.until <= now:
+            return None
+        resets = f"{hold.reason}; that ends at {clock(hold.until)}"
+        if hold.until - now > self.limits.max_wait:
+            return Stop("limit", f"{resets}, further off than --max-wait {duration(self.limits.max_wait)}")
+        if self.limits.deadline and hold.until >= self.limits.deadline:
+            return Stop("limit", f"{resets}, after --until")
+        return None
+
+    def _within_budget(self) -> bool:
+        """Calls in flight, the next one, and attempts of unknown cost all count at the mean cost so far."""
+        if (cap := self.limits.max_cost) is None:
+            return True
+        spend = self._spend
+        expected = spend.known_usd + spend.mean * (spend.unknown + len(self._attempts) + 1)
+        if spend.known_usd < cap and expected <= cap + 1e-9:
+            return True
+        if not self._attempts:
+            self._stop = Stop("budget", f"{money(spend.known_usd)} is spent, and --max-cost is {money(cap)}")
+        return False
+
+    def _trusted(self, provider: Provider, now: float) -> bool:
+        """A provider that has never answered is more likely misconfigured than having an outage."""
+        if provider.answers or not provider.first_failure or now <= provider.first_failure[0] + retry.UNPROVEN:
+            return True
+        if not provider.gate.flying:
+            provider.stop = Stop("failures", f"no call to {provider.name} has succeeded: {provider.first_failure[1]}")
+        return False
+
+    async def _follow(self, lane: Lane, job: Job, call: Call, attempt: asyncio.Future[Record], started: float) -> None:
+        await asyncio.wait([attempt])
+        del self._attempts[attempt]
+        lane.gate.flying -= 1
+        lane.provider.gate.flying -= 1
+        self._changed.set()
+        record = _outcome(attempt)
+        record.finished_at, record.max_tokens = timestamp(now := self._now()), call.max_tokens
+        finished = self._react(lane, job, record, started, now)
+        with self._stopping_on_a_full_disk():
+            job.store(record)
+            if finished:
+                await job.settle(record)
+
+    @contextmanager
+    def _stopping_on_a_full_disk(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.stop(Stop("disk", f"cannot write to the run folder: {error.strerror}"), at_once=True)
+
+    def _react(self, lane: Lane, job: Job, record: Record, started: float, now: float) -> bool:
+        """Adjust to an attempt's outcome. Returns whether the job is finished."""
+        provider = lane.provider
+        if record.quota:
+            self.heed(lane, record.quota, now)
+        if record.fault == "limit":
+            record.status = "pending"
+            lane.shut(limit_hold(record.quota, now))
+            provider.first_failure = None
+        elif record.fault == "login" and provider.answers and started <= (provider.login_failed_at or now):
+            record.status = "pending"  # it may have lost a race to refresh the login, so one probe follows
+            provider.login_failed_at = provider.login_failed_at or now
+            lane.shut(Hold(now + _LOGIN_REFRESH, "the login failed once"))
+        if record.status == "pending":
+            job.failures = retry.Failures()
+            lane.queue.appendleft(job)
+            return False
+        if record.status == "error":
+            return self._failed(lane, job, record, now)
+        provider.answers += 1
+        provider.failures_in_a_row = 0
+        provider.throttled_to += 1 / provider.throttled_to
+        if started > (provider.login_failed_at or 0):
+            provider.login_failed_at = None
+        lane.gate.answered(started)
+        provider.gate.answered(started)
+        return True
+
+    def _failed(self, lane: Lane, job: Job, record: Record, now: float) -> bool:
+        provider, cause = lane.provider, record.error or "unknown cause"
+        if record.fault in ("login", "model", "billing"):
+            provider.stop = Stop(record.fault, cause)
+            return True
+        if record.fault == "throttle":
+            provider.throttled_to = max(min(provider.throttled_to, provider.jobs) / 2, 1)
+            provider.next_start = max(provider.next_start, now + (record.retry_after or 0))
+            if provider.answers > job.answers_seen and self.limits.retries is None:
+                job.failures = retry.Failures()  # others get through, so this is a queue and not an outage
+        job.answers_seen = provider.answers
+        job.failures.add(record, now)
+        if (delay := job.failures.delay(record, now, self.limits.retries, self._rng)) is not None:
+            provider.first_failure = provider.first_failure or (now, cause)
+            last_chance = float("inf") if provider.answers else provider.first_failure[0] + retry.UNPROVEN + _TICK
+            job.not_before = min(now + delay, last_chance)
+            provider.next_start = min(provider.next_start, last_chance)
+            lane.backing_off.append(job)
+            return False
+        provider.failures_in_a_row += 1
+        if provider.failures_in_a_row >= self.limits.max_failures:
+            provider.stop = Stop(
+                "failures", f"{provider.failures_in_a_row} calls in a row failed, the last with: {cause}"
+            )
+        return True
+
+
+def _outcome(attempt: asyncio.Future[Record]) -> Record:
+    if attempt.cancelled():
+        return Record(status="pending", error="ended in mid-call")
+    if error := attempt.exception():  # a reply of a shape never seen must not take the other calls down with it
+        return Record(status="error", error=f"cpbatch could not handle this call: {error!r}", fault="call")
+    return attempt.result()

@@ -1,0 +1,87 @@
+"""Checks of the CLI, the login and a task that spend nothing."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from cpbatch.backends.claude.backend import other_payer
+from cpbatch.backends.claude.command import Launch
+from cpbatch.backends.claude.events import Event
+from cpbatch.backends.claude.process import Exited, Process
+from cpbatch.errors import Error, SetupError
+from cpbatch.records import Call
+from cpbatch.runner.loop import block_on
+from cpbatch.runner.options import Options
+from cpbatch.runner.prepare import prepare
+from cpbatch.runner.services import Services
+from cpbatch.task.load import load
+from cpbatch.units import count
+
+LOGIN_HINT = "Sign in with `claude auth login`, or rehearse without an account: `cpbatch run TASK --offline`."
+
+
+@dataclass
+class Finding:
+    topic: str
+    text: str
+    ok: bool = True
+
+
+def examine(source: Path | None, options: Options) -> Iterator[Finding]:
+    with Services(options) as services:
+        yield from _guarded("CLI", _cli(services, options))
+    if source:
+        yield from _guarded("task", _task(source, options))
+
+
+def _guarded(topic: str, findings: Iterator[Finding]) -> Iterator[Finding]:
+    try:
+        yield from findings
+    except Error as error:
+        yield Finding(topic, str(error), ok=False)
+
+
+def _cli(services: Services, options: Options) -> Iterator[Finding]:
+    binary = services.prover.binary
+    yield Finding("CLI", f"Claude Code {binary.version} at {binary.path}")
+    proof = block_on(services.prover.proof(again=True))
+    yield Finding("isolation", "no canary leaked: instructions, memory, settings, hooks, keys, files named in a prompt")
+    reuse = "a rewound process sends the same request as a fresh one"
+    yield Finding("reuse", reuse if proof.reusable else "failed its proof, so each call will start its own process")
+    account = block_on(_account(services))
+    yield _login(account, options)
+    if withheld := services.login.withheld:
+        yield Finding("withheld", ", ".join(withheld) + " (--billing api lets them through)")
+    additions = proof.additions + ["(and, under a stored login, your e-mail address)"] * ("subscriptionType" in account)
+    yield Finding("additions", "besides your system prompt and prompt, the CLI sends:\n\n" + "\n\n".join(additions))
+
+
+async def _account(services: Services) -> Event:
+    process = Process(services.prover.binary, Launch.of(Call(model="sonnet", prompt="")), services.children)
+    try:
+        await asyncio.wait_for(process.start(services.login, services.children.folder()), 60)
+    except (Exited, TimeoutError) as error:
+        raise SetupError(f"it does not start under your login: {error or 'no answer'}") from None
+    finally:
+        await process.end()
+    return process.account
+
+
+def _login(account: Event, options: Options) -> Finding:
+    if payer := other_payer(account):
+        allowed = options.billing == "api"
+        return Finding("login", f"calls are billed to {payer}" + ", which needs --billing api" * (not allowed), allowed)
+    if (kind := account.get("subscriptionType") or account.get("tokenSource", "none")) == "none":
+        return Finding("login", f"none. {LOGIN_HINT}", ok=False)
+    return Finding("login", f"a subscription ({kind}); only a call can show that it is still valid")
+
+
+def _task(source: Path, options: Options) -> Iterator[Finding]:
+    task = load(source, options.overrides)
+    with Services(options, task) as services:
+        prepared = prepare(task, options, services)
+        for variant, written in zip(task.variants, prepared.written_models, strict=True):
+            services.check(variant, written)
+    models = ", ".join(variant.model for variant in task.variants)
+    yield Finding("task", f"{count(len(task.items), 'item')}, {count(prepared.plan.layout.calls, 'call')} to {models}")

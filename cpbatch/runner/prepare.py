@@ -1,0 +1,70 @@
+"""Everything that can be checked before a call is made: the task, its run folder, its models and its plan."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from cpbatch.errors import RunFolderError, SetupError
+from cpbatch.runner.options import Options
+from cpbatch.runner.services import Services
+from cpbatch.runner.work import select
+from cpbatch.store.folder import RUNS, Manifest, RunFolder
+from cpbatch.task.load import Task
+from cpbatch.task.plan import Plan
+
+
+@dataclass
+class Prepared:
+    folder: RunFolder
+    manifest: Manifest
+    plan: Plan
+    chosen: list[int]
+    written_models: list[str]
+    """Each variant's model as the user wrote it."""
+
+
+def prepare(task: Task, options: Options, services: Services, *, needs_cli: bool = True) -> Prepared:
+    folder = RunFolder(options.out or RUNS / (task.name + ".offline" * options.offline))
+    manifest = _manifest(folder, task, options)
+    chosen = select(task.items, options)
+    written = [variant.model for variant in task.variants]
+    for variant in task.variants:
+        if variant.model not in manifest.models:
+            try:
+                services.prover  # noqa: B018  # finds the CLI
+            except SetupError:
+                if needs_cli:
+                    raise
+                continue
+            manifest.models[variant.model] = services.probe(variant.model, variant.effort).model
+        variant.model = manifest.models[variant.model]
+    addresses = {variant.provider: services.address(variant.provider) for variant in task.variants}
+    return Prepared(folder, manifest, Plan(task, addresses), chosen, written)
+
+
+def _manifest(folder: RunFolder, task: Task, options: Options) -> Manifest:
+    origin = _relative(task.path, folder.path) if task.path else None
+    if folder.holds_other_files():
+        raise RunFolderError("this is not a run folder, and it is not empty", folder.path, "Choose another with --out.")
+    manifest = folder.manifest() if folder.exists() else Manifest(task=origin, rehearsal=options.offline)
+    if manifest.rehearsal != options.offline:
+        kind = "a rehearsal" if manifest.rehearsal else "a real run"
+        raise RunFolderError(
+            f"this folder holds {kind}, and the two never mix", folder.path, "Choose another with --out."
+        )
+    if manifest.task != origin and not options.out:
+        other = os.path.normpath(folder.path / manifest.task) if manifest.task else "a task made in Python"
+        raise RunFolderError(
+            f"this run belongs to {other}",
+            folder.path,
+            f"Give this task its own folder with --out. If it is the same task, moved, pass --out {folder.path}.",
+        )
+    manifest.task = origin
+    return manifest
+
+
+def _relative(path: Path, start: Path) -> str:
+    try:
+        return Path(os.path.relpath(path.resolve(), start.resolve())).as_posix()
+    except ValueError:  # another drive, on Windows
+        return path.resolve().as_posix()

@@ -1,0 +1,35 @@
+"""Writing JSON and whole files so that a crash leaves the old version or the new one."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+encode = msgspec.json.Encoder(enc_hook=str).encode
+
+
+def line(value: object) -> bytes:
+    """One line, also for a reader that ends lines wherever Unicode allows."""
+    data = encode(value)
+    if not data.isascii():
+        for separator in "\x85\u2028\u2029":
+            data = data.replace(separator.encode(), b"\\u%04x" % ord(separator))
+    return data + b"\n"
+
+
+def pretty(value: object) -> bytes:
+    return msgspec.json.format(encode(value)) + b"\n"
+
+
+def replace(path: Path, chunks: Iterable[bytes], *, sync: bool = True) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.writelines(chunks)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

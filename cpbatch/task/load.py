@@ -1,0 +1,180 @@
+"""From what the user points at to a validated Task."""
+
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cpbatch.checks.values import as_text
+from cpbatch.errors import InputError, suggest
+from cpbatch.records import Item, Variant
+from cpbatch.task import limits, schema, templates
+from cpbatch.task.columns import Columns
+from cpbatch.task.rows import READERS, from_objects, parse_json, read_rows
+from cpbatch.task.spec import TaskSpec, VariantSpec, parse
+from cpbatch.task.tables import Rows
+from cpbatch.task.text import read_text
+from cpbatch.task.yaml import Document, read_yaml
+
+DEFAULT_MODEL = "sonnet"
+_TASK_FILES = ("task.yaml", "task.yml")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overrides:
+    """What the command line sets over the task."""
+
+    models: Sequence[str] = ()
+    effort: str | None = None
+    repeats: int | None = None
+    encoding: str | None = None
+
+
+@dataclass
+class Task:
+    name: str
+    path: Path | None
+    spec: TaskSpec
+    variants: list[Variant]
+    repeats: int
+    schema: schema.Schema | None
+    items: list[Item] = field(default_factory=list)
+    places: list[str] = field(default_factory=list)
+    """Where each item was read."""
+
+
+def load(source: str | os.PathLike[str], overrides: Overrides) -> Task:
+    path, document = _open(Path(source))
+    name = path.resolve().parent.name if path.name in _TASK_FILES else path.stem
+    return _Loader(document, parse(document), path.parent, overrides).task(name, path)
+
+
+def _open(path: Path) -> tuple[Path, Document]:
+    if path.is_dir():
+        found = next((path / name for name in _TASK_FILES if (path / name).is_file()), None)
+        if found is None:
+            raise InputError("this folder has no task.yaml", path)
+        path = found
+    if not path.exists():
+        neighbours = [str(other) for other in path.parent.glob("*")]
+        raise InputError("no such file or folder", path, suggest(str(path), neighbours) if neighbours else None)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        return path, read_yaml(path)
+    if path.suffix.lower() not in READERS:
+        raise InputError("this is not a task", path, f"A task is a folder or one of .yaml, {', '.join(READERS)}.")
+    return path, Document(str(path), {"items": path.name})
+
+
+@dataclass
+class _Loader:
+    document: Document
+    spec: TaskSpec
+    folder: Path
+    overrides: Overrides
+
+    def task(self, name: str, path: Path | None) -> Task:
+        repeats = self.overrides.repeats or self.spec.repeats
+        task = Task(name, path, self.spec, self._variants(), repeats, self._schema())
+        sources = [source for variant in task.variants for source in (variant.system, variant.prompt) if source]
+        used = {column for source in sources for column in templates.template(source).columns}
+        if any(variant.prompt is None for variant in task.variants):
+            used.add("prompt")
+        optional = {column for source in sources for column in templates.template(source).optional}
+        self._read_items(task, Columns(frozenset(used)), required=used - optional)
+        return task
+
+    def _file(self, name: str, *address: str | int) -> Path:
+        path = self.folder / Path(name.replace("\\", "/")).expanduser()
+        if not path.is_file():
+            raise InputError(f"there is no file {path}", self.document.place(*address), "Paths start at the task file.")
+        return path
+
+    def _schema(self) -> schema.Schema | None:
+        data, place = self.spec.schema_, self.document.place("schema")
+        if isinstance(data, str):
+            place = str(path := self._file(data, "schema"))
+            data = parse_json(read_text(path), place) if path.suffix.lower() == ".json" else read_yaml(path).data
+        return None if self.spec.schema_ is None else schema.checked(data, place)
+
+    def _template(self, spec: TaskSpec | VariantSpec, key: str, *address: str | int) -> str | None:
+        text, file = getattr(spec, key), getattr(spec, f"{key}_file")
+        place = self.document.place(*address, key)
+        if text is not None and file is not None:
+            raise InputError(f"give `{key}` or `{key}_file`, not both", place)
+        if file is not None:
+            place = str(path := self._file(file, *address, f"{key}_file"))
+            text = read_text(path)
+        if text is None:
+            return None
+        templates.checked(text, place)
+        return str(text)
+
+    def _variants(self) -> list[Variant]:
+        written = list(enumerate(self.spec.models))
+        if self.overrides.models:  # `-m NAME` picks the task's variant of that name, if it has one
+            named = {entry.name: (index, entry) for index, entry in written if entry.name}
+            written = [named.get(model, (-1, VariantSpec(model=model))) for model in self.overrides.models]
+        written = written or [(-1, VariantSpec(model=DEFAULT_MODEL))]
+        system, prompt = self._template(self.spec, "system"), self._template(self.spec, "prompt")
+        unnamed = Counter(entry.model for _, entry in written if not entry.name)
+        variants: dict[str, Variant] = {}
+        for index, entry in written:
+            own_system, own_prompt = (self._template(entry, key, "models", index) for key in ("system", "prompt"))
+            effort = self.overrides.effort or entry.effort or self.spec.effort
+            name = entry.name or (f"{entry.model}-{effort}" if effort and unnamed[entry.model] > 1 else entry.model)
+            place = self.document.place("models", index) if index >= 0 else "--model"
+            if name in variants:
+                raise InputError(f"two variants are named {name!r}", place, "Give each its own `name` in the task.")
+            if entry.model.startswith("-") or len(entry.model.split()) != 1:
+                raise InputError(f"{entry.model!r} is not a model name", place)
+            variants[name] = Variant(
+                name=name,
+                model=entry.model.strip(),
+                effort=effort,
+                system=system if own_system is None else own_system,
+                prompt=prompt if own_prompt is None else own_prompt,
+                max_tokens=entry.max_tokens or self.spec.max_tokens,
+            )
+        return list(variants.values())
+
+    def _rows(self, columns: Columns) -> tuple[str, Rows]:
+        items, place = self.spec.items, self.document.place("items")
+        if isinstance(items, str):
+            path = self._file(items, "items")
+            return str(path), read_rows(path, columns, self.overrides.encoding or self.spec.encoding)
+        if items is None and not columns.used:
+            return place, iter([(place, {})])  # one fixed prompt, perhaps with many repeats
+        if not isinstance(items, list):
+            raise InputError("`items` must be the path of a table, or a list of rows", place)
+        return place, from_objects(((self.document.place("items", n), row) for n, row in enumerate(items)), columns)
+
+    def _read_items(self, task: Task, columns: Columns, required: set[str]) -> None:
+        source, rows = self._rows(columns)
+        places: dict[str, str] = {}
+        seen: dict[str, Any] = {}
+        for number, (place, row) in enumerate(rows, 1):
+            item = Item(id=_label(row.get("id")) or str(number), row=row, category=_label(row.get("category")) or None)
+            if "id" in row and not _label(row["id"]):
+                raise InputError("the id is empty", place)
+            if item.id in places:
+                raise InputError(f"the id {item.id!r} is already used at {places[item.id]}", place)
+            if number * len(task.variants) * task.repeats > limits.CALLS:
+                raise InputError(f"this task has more than {limits.CALLS:,} calls", source, "Split it into several.")
+            places[item.id] = place
+            seen.update(row)
+            task.items.append(item)
+        if not task.items:
+            raise InputError("there are no items here", source, "A table needs a header and at least one row.")
+        task.places = list(places.values())
+        for column in sorted(required - seen.keys()):
+            hint = suggest(column, seen)
+            if column == "prompt":
+                hint += " To build prompts from other columns, write a task.yaml with a `prompt` template."
+            raise InputError(f"there is no column {column!r}", task.places[0], hint)
+
+
+def _label(value: object) -> str:
+    return unicodedata.normalize("NFC", as_text(value)).strip()

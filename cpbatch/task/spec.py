@@ -1,0 +1,97 @@
+"""The keys of a task file."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
+
+from cpbatch.errors import InputError, suggest
+from cpbatch.task.yaml import Document
+
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+
+
+def _listed(value: Any) -> Any:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _lowered(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _switch(value: Any) -> Any:
+    return {"on": "auto", "true": "auto", "false": "off"}.get(str(value).lower(), _lowered(value))
+
+
+Listed = BeforeValidator(_listed)
+Lowered = BeforeValidator(_lowered)
+
+
+class _Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, use_attribute_docstrings=True)
+
+
+class _Asking(_Spec):
+    """What a task sets for all variants, and a variant may set for itself."""
+
+    system: str | None = None
+    """The system prompt: a Jinja template over the row's columns."""
+    system_file: str | None = None
+    prompt: str | None = None
+    """The prompt: a Jinja template over the row's columns."""
+    prompt_file: str | None = None
+    effort: Annotated[Effort | None, Lowered] = None
+    max_tokens: PositiveInt | None = None
+    """The output limit of a call, thinking included."""
+
+
+class VariantSpec(_Asking):
+    model: Annotated[str, Field(min_length=1)]
+    name: str | None = None
+
+
+def _variant(value: Any) -> Any:
+    return {"model": value} if isinstance(value, str) else value
+
+
+class TaskSpec(_Asking):
+    """A cpbatch task."""
+
+    items: Any = None
+    """A .csv, .tsv, .xlsx, .jsonl or .json file, or a list of rows."""
+    encoding: str | None = None
+    """The encoding of the items file, where the guess is wrong."""
+    schema_: Any = Field(None, alias="schema")
+    """A JSON Schema for the answer: a path or a mapping."""
+    repeats: PositiveInt = 1
+    models: Annotated[
+        list[Annotated[VariantSpec, BeforeValidator(_variant, json_schema_input_type=str | VariantSpec)]],
+        Listed,
+    ] = []
+    """Each entry is a variant."""
+    expect: Annotated[list[Any], BeforeValidator(_listed, json_schema_input_type=Any)] = []
+    """One check or a list; all must pass."""
+    cache: Annotated[Literal["auto", "off"], BeforeValidator(_switch)] = "auto"
+
+
+_NESTED: dict[object, type[BaseModel]] = {"models": VariantSpec}
+
+
+def parse(document: Document) -> TaskSpec:
+    if not isinstance(document.data, dict):
+        raise InputError("a task is a mapping, with keys such as `prompt` and `items`", document.source)
+    try:
+        return TaskSpec.model_validate({key: value for key, value in document.data.items() if _is_set(key, value)})
+    except ValidationError as invalid:
+        error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    address = error["loc"]
+    if error["type"] == "extra_forbidden":
+        fields = (_NESTED[address[0]] if len(address) > 1 else TaskSpec).model_fields
+        known = [field.alias or name for name, field in fields.items()]
+        raise InputError(f"unknown key {address[-1]!r}", document.place(*address), suggest(str(address[-1]), known))
+    name = ".".join(str(step) for step in address if isinstance(step, str))
+    raise InputError(f"{name}: {error['msg'][0].lower()}{error['msg'][1:]}", document.place(*address))
+
+
+def _is_set(key: str, value: Any) -> bool:
+    """A known key with nothing after it, as commenting out its entries leaves, is not set."""
+    return value is not None or key not in TaskSpec.model_fields

@@ -1,0 +1,113 @@
+"""A sealed environment and a scripted API, for the tests and the benchmarks."""
+
+import json
+import os
+import sys
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+import psutil
+
+from cpbatch.backends.claude.locate import bundled
+from cpbatch.backends.standin import Response, StandIn, events, stream, text_block, tool_block
+
+CPBATCH = [sys.executable, "-m", "cpbatch"]
+NOWHERE = "http://127.0.0.1:9"
+USAGE = {"input_tokens": 100, "output_tokens": 20, "cache_read_input_tokens": 0, "cache_creation_input_tokens": 0}
+
+
+def sealed_environment(root, url=NOWHERE, cache=None):
+    """The dev extra's CLI, a throwaway home, a dummy login, and a dead proxy for all but loopback."""
+    for name in ("home", "bin", "tmp"):
+        (root / name).mkdir(exist_ok=True)
+    if not (root / "bin/claude").exists():
+        (root / "bin/claude").symlink_to(bundled())
+    return {
+        "HOME": str(root / "home"),
+        "PATH": os.pathsep.join([str(root / "bin"), str(Path(sys.executable).parent), "/usr/bin", "/bin"]),
+        "TMPDIR": str(root / "tmp"),
+        "XDG_CACHE_HOME": str(cache or root / "home/.cache"),
+        "LANG": "C.UTF-8",
+        "CLAUDE_CODE_OAUTH_TOKEN": "dummy",
+        "ANTHROPIC_BASE_URL": url,
+        "HTTPS_PROXY": NOWHERE,
+        "NO_PROXY": "127.0.0.1",
+    }
+
+
+def answer(request, content=None, *, stop=None, model=None, usage=USAGE, cut=False, plan=None):
+    """Text for a string, structured output for a mapping, the blocks themselves for a list."""
+    content = f"echo: {request.prompt}" if content is None else content
+    if not isinstance(content, list):
+        content = [text_block(content) if isinstance(content, str) else tool_block(content)]
+    stop = stop or ("tool_use" if any(block["type"] == "tool_use" for block in content) else "end_turn")
+    items = list(events(model or request.body["model"], content, usage, stop))
+    response = stream(items[:-2] if cut else items)
+    response.headers = {**response.headers, **(plan or {})}
+    return response
+
+
+def error(status, message="scripted failure", headers=None):
+    kinds = {400: "invalid_request_error", 401: "authentication_error", 404: "not_found_error", 429: "rate_limit_error"}
+    body = {"type": "error", "error": {"type": kinds.get(status, "api_error"), "message": message}}
+    return Response(json.dumps(body).encode(), status, {"content-type": "application/json", **(headers or {})})
+
+
+def plan_headers(resets_at, used=0.1, status="allowed", claim="five_hour", overage=False):
+    values = {"status": status, "reset": int(resets_at), "representative-claim": claim}
+    values |= {"5h-utilization": used, "5h-reset": int(resets_at)} if used is not None else {}
+    if overage:
+        values |= {"status": "rejected", "overage-status": "allowed", "overage-in-use": "true"}
+    return {f"anthropic-ratelimit-unified-{name}": str(value) for name, value in values.items()}
+
+
+def plan_limit(resets_at, claim="five_hour"):
+    return error(429, headers=plan_headers(resets_at, used=None, status="rejected", claim=claim))
+
+
+class Api(StandIn):
+    """Keeps each request, with `.number`, `.attempt` (per model and prompt) and `.at`, and answers by `script`."""
+
+    def __init__(self, script=answer, keep=True):
+        super().__init__(self._respond)
+        self.script, self.requests, self.count = script, [], 0
+        self.flying = self.most_flying = 0
+        self._attempts, self._lock, self._keep = Counter(), threading.Lock(), keep
+
+    @property
+    def prompts(self):
+        return [request.prompt for request in self.requests]
+
+    def _respond(self, request):
+        with self._lock:
+            self.count += 1
+            self._attempts[key := (request.body["model"], request.prompt)] += 1
+            request.number, request.attempt, request.at = self.count, self._attempts[key], time.time()
+            self.requests += [request] * self._keep
+            self.flying += 1
+            self.most_flying = max(self.most_flying, self.flying)
+        try:
+            return self.script(request) or answer(request)
+        finally:
+            with self._lock:
+                self.flying -= 1
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return value
+
+
+def survivors(root):
+    """Living processes that were started in the sealed environment at `root`."""
+
+    found = []
+    for process in psutil.process_iter(["cmdline", "status"]):
+        if process.info["status"] != "zombie" and any(str(root) in part for part in process.info["cmdline"] or ()):
+            found.append(process)
+    return found

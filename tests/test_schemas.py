@@ -1,0 +1,80 @@
+"""Schemas as pydantic and zod write them, through the real CLI."""
+
+import datetime
+import uuid
+from typing import Annotated, Literal
+
+import pytest
+from pydantic import BaseModel, Field, RootModel
+
+from tests.harness import answer
+
+
+class Cat(BaseModel):
+    kind: Literal["cat"]
+    lives: int = Field(ge=1, le=9)
+
+
+class Dog(BaseModel):
+    kind: Literal["dog"]
+    tag: str = Field(pattern=r"^(?P<area>[A-Z]{2})\-\d{3}$")
+
+
+class Home(BaseModel):
+    pet: Annotated[Cat | Dog, Field(discriminator="kind")]
+    position: tuple[int, str]
+    since: datetime.date
+    id: uuid.UUID
+    scores: dict[str, float]
+    tags: set[Literal["a", "b", "c"]] = Field(min_length=2)
+    discriminator: str | None = Field(json_schema_extra={"x-note": "a property named like a keyword"})
+
+
+class Tree(BaseModel):
+    name: str = Field(min_length=30)
+    children: list["Tree"]
+
+
+ZOD = {
+    "$schema": "https://json-schema.org/draft/2020-12/schema",
+    "type": "object",
+    "properties": {
+        "pair": {"type": "array", "prefixItems": [{"type": "string"}, {"type": "number"}], "items": False},
+        "share": {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1},
+        "more": {"type": "array", "items": {"$ref": "#"}},
+    },
+    "required": ["pair", "share"],
+    "additionalProperties": False,
+}
+
+
+@pytest.mark.parametrize("model", [Home, Tree, RootModel[list[Cat]], RootModel[Cat | Dog]])
+def test_pydantic_schemas_rehearse_with_answers_that_the_model_class_accepts(cpbatch, task, model):
+    cpbatch("run", task(4, schema=model.model_json_schema()), "--offline")
+    assert all(model.model_validate(output) for output in cpbatch.column("output", "task.offline"))
+
+
+def test_answers_are_held_to_the_users_own_schema(cpbatch, api, task):
+    pairs = {"right": ["a", 1], "swapped": [1, "a"]}
+    api.script = lambda request: answer(request, {"pair": pairs[request.prompt], "share": 0.5})
+    cpbatch("run", task(list(pairs), schema=ZOD))
+    right, swapped = cpbatch.rows()
+    assert (right["status"], swapped["status"]) == ("ok", "invalid")
+    assert "/pair/0" in swapped["error"]
+    cpbatch("run", "task", "--offline")
+    assert cpbatch.column("status", "task.offline") == ["ok", "ok"]
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"type": "objekt"},
+        {"$ref": "http://127.0.0.1:9/schema.json"},
+        {"type": "object", "properties": {"a": {"$ref": "#/$defs/missing"}}},
+        {"type": "object", "properties": {"a": {"type": "string", "pattern": "(?i)only python reads this"}}},
+        {"type": "object", "description": "x" * 200_000},
+    ],
+)
+def test_a_bad_schema_is_refused_before_any_call(cpbatch, api, task, schema):
+    assert "schema" in cpbatch("run", task(schema=schema), code=2).stderr
+    assert api.count == 0
