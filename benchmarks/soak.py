@@ -1,5 +1,6 @@
 """Long runs under faults. `python -m benchmarks.soak [kills|faults]...`"""
 
+import itertools
 import random
 import statistics
 import subprocess
@@ -43,7 +44,7 @@ def kills():
             repeated.append(api.count - (journal.read_bytes().count(b"\n") if journal.exists() else 0))
         assert start().wait() == 0
         check(930)
-        worst = max(later - earlier for earlier, later in zip(repeated, repeated[1:], strict=False))
+        worst = max(later - earlier for earlier, later in itertools.pairwise(repeated))
         print(f"20 kills: 930 answered, {api.count - 930} repeated in all, at most {worst} for one kill")
 
 

@@ -62,9 +62,7 @@ def startup():
         floor = min(timed("-c", imports, command=[sys.executable]).seconds for _ in range(9))
         for arguments in (["--help"], ["status"]):
             seconds = min(timed(*arguments).seconds for _ in range(9))
-            print(
-                f"{arguments[0]}: {seconds * 1000:.0f} ms, {seconds / floor:.1f}x the import of typer, pydantic and rich"
-            )
+            print(f"{arguments[0]}: {seconds * 1000:.0f} ms, {seconds / floor:.1f}x importing typer, pydantic and rich")
 
 
 if __name__ == "__main__":
