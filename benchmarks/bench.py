@@ -56,6 +56,10 @@ def exported(run="task"):
     return [json.loads(line) for line in subprocess.check_output([*CPBATCH, "export", run]).splitlines()]
 
 
+def report(run="task"):
+    return json.loads(subprocess.check_output([*CPBATCH, "report", run, "--format", "json"]))
+
+
 def plain_script(calls, jobs=3, schema=None):
     """A thread pool and one `claude -p` per (model, system, prompt), with telemetry off. Returns the seconds."""
 

@@ -1,20 +1,24 @@
-"""Time and memory at 100,000 and 1,000,000 calls. `python -m benchmarks.scale [commands]...`"""
+"""Time and memory at 100,000 and 1,000,000 calls. `python -m benchmarks.scale [commands|grading|decisions]...`"""
 
+import json
 import random
 import sys
+import time
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from benchmarks.bench import timed, world, write_task
 from cpbatch.store import files
 from cpbatch.store.folder import RunFolder
 from cpbatch.store.journal import scan
+from tests.synthetic import stored_run
 
-WORDS = ["refund", "order", "parcel", "late", "broken", "thanks", "account", "password", "invoice", "size", "colour", "return"]
+WORDS = ["refund", "order", "parcel", "late", "broken", "thanks", "account", "password", "invoice", "size"]
 
 
-def stored_run(items, repeats, name="task", text=None, **keys):
+def filled_run(items, repeats, name="task", **keys):
     """A run in which one call is real, and the journal is filled with copies of its record. One call is left."""
     rng = random.Random(name)
     rows = ({"id": f"i{n}", "category": WORDS[n % 5], "text": " ".join(rng.choices(WORDS, k=30))} for n in range(items))
@@ -22,15 +26,14 @@ def stored_run(items, repeats, name="task", text=None, **keys):
     timed("run", name, "--limit", 1, "--repeats", repeats)
     folder = RunFolder(Path("runs", name))
     _, _, model = next(scan(folder.journal_path))
-    layout, plan = folder.plan()
+    _, plan = folder.plan()
     requests = [(item.id, request) for item in plan for request in item.requests]
     with folder.journal_path.open("wb") as file:
         for number, (repeat, (item, request)) in enumerate((r, i) for r in range(1, repeats + 1) for i in requests):
-            answer = text(rng) if text else " ".join(rng.choices(WORDS, k=20))
+            answer = " ".join(rng.choices(WORDS, k=20))
             changes = {"key": f"{request}.{repeat}", "item": item, "repeat": repeat, "text": answer}
             changes |= {"latency_ms": rng.randrange(900, 4000), "cost_usd": round(rng.uniform(1, 2) / 1000, 6)}
             file.write(files.line(msgspec.structs.replace(model, **changes)) if number else b"")
-    return layout
 
 
 def commands():
@@ -39,7 +42,7 @@ def commands():
     timings = []
     for items in (10_000, 100_000):
         with world():
-            stored_run(items, 10)
+            filled_run(items, 10)
             timings.append({name: timed(*arguments) for name, arguments in steps.items()})
     for name in steps:
         small, large = (timing[name] for timing in timings)
@@ -47,6 +50,40 @@ def commands():
         print(f"{name}: {small.seconds:.2f} s, then {large.seconds:.2f} s ({growth:.1f}x), {large.megabytes:.0f} MB")
 
 
+def grading():
+    """`run` with nothing left to call: it reads the task, grades every stored answer and prints the report."""
+    checks = [{"type": "contains", "value": "{{ category }}"}, {"type": "regex", "value": r"\b(late|broken) \w+"}]
+    imports = "import cpbatch.cli, cpbatch.runner.session, cpbatch.analysis.summarize, scipy.special, rich.table"
+    for items, repeats in ((10_000, 10), (100_000, 1), (100_000, 10)):
+        with world():
+            filled_run(items, repeats, expect=checks)
+            timed("run", "task")
+            ours = timed("run", "task")
+            seconds = ours.seconds - timed("-c", imports, command=[sys.executable]).seconds
+            started = time.perf_counter()
+            with Path("runs/task/results.jsonl").open() as journal:
+                for line in journal:
+                    json.loads(line)
+            parsing = time.perf_counter() - started
+            print(
+                f"{items:,} x {repeats}: {seconds:.1f} s, {seconds / parsing:.1f}x json.loads, {ours.megabytes:.0f} MB"
+            )
+
+
+def decisions():
+    rng = np.random.default_rng(0)
+    with world():
+        for items in (10_000, 100_000):
+            for name in ("old", "new"):
+                stored_run(name, {"model": rng.random(items) < 0.7})
+            ours = timed("compare", "old", "new")
+            print(f"compare, {items:,} items: {ours.seconds:.1f} s, {ours.megabytes:.0f} MB")
+        for items, repeats in ((93, 10), (930, 10), (93, 100)):
+            measures = rng.normal(size=(items, repeats, 13)) + 3 * (rng.random((items, 1, 13)) < 0.02)
+            stored_run("task", {"model": np.ones((items, repeats))}, measures=measures, control="i0")
+            print(f"effects, {items} items x {repeats}: {timed('report', 'task').seconds:.1f} s")
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["commands"]:
+    for part in sys.argv[1:] or ["commands", "grading", "decisions"]:
         globals()[part]()

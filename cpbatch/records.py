@@ -152,4 +152,8 @@ class Grade(Struct, gc=False, omit_defaults=True):
     reason: str | None = None
     measures: dict[str, float] | None = None
     broken: bool = False
-    """A check or the measure function failed to do its job."""
+    """A check could not do its job."""
+    waiting: bool = False
+    """It is broken only for want of a grading call."""
+    unmeasured: bool = False
+    """The measure function could not do its job."""

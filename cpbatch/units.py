@@ -62,5 +62,11 @@ def money(usd: float | None) -> str:
     return f"{'-' if usd < 0 else ''}${abs(usd):,.{places}f}"
 
 
+def latency(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return "unknown"
+    return f"{round(milliseconds)}ms" if abs(milliseconds) < 999.5 else f"{milliseconds / 1000:.1f}s"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -34,10 +34,12 @@ class Night(selectors.DefaultSelector):
         return super().select(0)
 
     def _job(self, number):
-        async def settle(record):
-            self.results[number] = record.status
+        attempts = []
 
-        return Job(number, lambda: Call(model="model", prompt=str(number)), lambda record: None, settle)
+        async def settle():
+            self.results[number] = attempts[-1].status
+
+        return Job(number, lambda: Call(model="model", prompt=str(number)), attempts.append, settle)
 
     async def __call__(self, call):
         self.flying += 1

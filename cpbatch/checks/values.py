@@ -1,12 +1,21 @@
 """Values as users type them."""
 
 import json
+import re
+import unicodedata
+from functools import lru_cache
 
 
 class Cell(str):
     """Text from a source with no types, such as a table: it may stand for the number or boolean that it spells."""
 
     __slots__ = ()
+
+
+@lru_cache(maxsize=4096)
+def fold(name: str) -> str:
+    """`Customer Name`, `customer-name` and `customer_name` are one column."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).replace("\ufeff", "").strip().casefold())
 
 
 def as_text(value: object) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cpbatch import __version__
-from cpbatch.cli import output, reading, running
+from cpbatch.cli import deciding, output, reading, running, starting
 from cpbatch.errors import Error
 
 app = typer.Typer(
@@ -18,7 +18,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (running.run, reading.status, reading.show, reading.export, running.doctor):
+for command in (
+    *(running.run, reading.status, reading.show, reading.export),
+    *(deciding.report, deciding.pin, deciding.compare, starting.init, running.doctor),
+):
     app.command()(command)
 
 

@@ -14,7 +14,7 @@ from cpbatch.report import printable
 if TYPE_CHECKING:
     from rich.console import Console
 
-_WIDTH_IN_A_PIPE = 160
+WIDTH_IN_A_FILE = 160
 
 
 @cache
@@ -22,7 +22,7 @@ def console(stderr: bool = False) -> "Console":
     """It prints text as it is: brackets in a model's answer are not markup."""
     from rich.console import Console
 
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _WIDTH_IN_A_PIPE
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else WIDTH_IN_A_FILE
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 

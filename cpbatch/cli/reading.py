@@ -1,11 +1,13 @@
 """The commands that only read a run folder. All are safe while the run goes on."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from cpbatch.cli import output
+from cpbatch.errors import InputError
 from cpbatch.report import printable
 
 _RUN = "A run folder, or its name under runs/."
@@ -42,12 +44,25 @@ def show(
 
 def export(
     run: RunName,
-    format: Annotated[Literal["jsonl"], Option(help="The kind of file.")] = "jsonl",
+    format: Annotated[
+        Literal["jsonl", "csv", "xlsx"] | None,
+        Option(help="Default: by the extension of the output file, or jsonl.", show_default=False),
+    ] = None,
     path: OutputFile = None,
 ) -> None:
     """Write one row per planned call."""
     from cpbatch.analysis.rows import rows
+    from cpbatch.report import sheets
     from cpbatch.store import files
     from cpbatch.store.folder import RunFolder
 
-    output.write(map(files.line, rows(RunFolder.find(run))), path)
+    folder = RunFolder.find(run)
+    match format or (path and path.suffix[1:].lower()):
+        case "xlsx" if not path and sys.stdout.isatty():
+            raise InputError("a workbook cannot be shown in a terminal", hint="Name a file with -o.")
+        case "xlsx":
+            output.write(sheets.to_xlsx(folder), path)
+        case "csv":
+            output.write(sheets.to_csv(folder), path)
+        case _:
+            output.write(map(files.line, rows(folder)), path)

@@ -56,18 +56,22 @@ def run(
     until: Annotated[str | None, _value("TIME", "Start no call after this time, such as 07:00.")] = None,
     max_cost: Annotated[float | None, _value("USD", "A cap on this run folder's cost at list prices.")] = None,
     allow_overage: Annotated[bool, _flag("--allow-overage", "Go on into paid overage.")] = False,
+    until_decided: Annotated[bool, _flag("--until-decided", "Stop a comparison once its winner is safe.")] = False,
 ) -> None:
-    """Make the calls that the run folder lacks. The same command again resumes."""
+    """Make the calls that the run folder lacks, grade them and print a summary. The same command again resumes."""
     given = {name: value for name, value in locals().items() if name not in ("task", "dry_run")}
 
     from cpbatch.cli.live import watching
     from cpbatch.runner.options import Options
     from cpbatch.runner.session import execute, preview
     from cpbatch.task.load import load
+    from cpbatch.task.shipped import is_outdated
 
     options = Options.of(**given)
     _end_on_signals()
     loaded = load(task, options.overrides)
+    if loaded.path and is_outdated(loaded.path.parent):
+        say(f"A newer version of this task has shipped. `cpbatch init {loaded.name}` merges it with your edits.")
     if offline:
         say(REHEARSAL)
     if dry_run:
@@ -91,12 +95,14 @@ def _end_on_signals() -> None:
 
 def _print_preview(preview: "Preview") -> None:
     layout, first = preview.prepared.plan.layout, preview.first
+    judge = preview.prepared.plan.task.judge
     done = layout.calls - preview.counts["pending"] - preview.counts["error"]
     lines = [
         f"{count(layout.items, 'item')} x {count(len(layout.variants), 'variant')} x {count(layout.repeats, 'repeat')}"
         f" = {count(layout.calls, 'call')}",
         f"{preview.prepared.folder.path}: {done:,} done, {preview.to_make:,} new",
         *(f"  {variant.name}: {variant.model}" for variant in layout.variants),
+        *([f"  and up to one call to {judge.model} per answer and judge check"] if judge else []),
         *(["", "First system prompt:", first.system] if first.system else []),
         *("", "First prompt:", first.prompt),
     ]
@@ -104,10 +110,13 @@ def _print_preview(preview: "Preview") -> None:
 
 
 def _conclude(outcome: "Outcome") -> None:
-    from cpbatch.cli.reading import status
+    from cpbatch.cli.deciding import present
     from cpbatch.runner.doctor import LOGIN_HINT
 
-    status(str(outcome.folder.path))
+    present(outcome.summary)
+    if outcome.decided:
+        say(f"Decided: {outcome.decided}. Run it without --until-decided to make the remaining calls.")
+        return
     kinds = {stop.kind for stop in outcome.stops}
     for stop in outcome.stops:
         say(f"Stopped: {stop.reason}")

@@ -19,8 +19,12 @@ def place_marks(call: Call, shared: Shared, rounds: float, round_seconds: float)
         split = common = 0
     own = total - common
 
-    # The system prompt can be cached by a mark of ours only if a shared line of the prompt follows it.
+    # Only the CLI's marks can write an entry that ends with the system prompt, but any later mark reads it.
     costs = {Cache(split): rounds * (_READ * common + own if split else total)}
+    if common and not split and shared.warm and (first_line := _first_line(call.prompt)):
+        costs[Cache(first_line)] = rounds * (
+            _READ * common + own + (_WRITE["5m"] - 1) * _tokens(call.prompt[:first_line])
+        )
     for whole, in_time in (("5m", round_seconds < 150), ("1h", round_seconds < 3600)):  # 5m has room to slow down
         first = _READ * common + _WRITE[whole] * own
         costs[Cache(split, whole)] = first + (rounds - 1) * (_READ * total if in_time else first)  # type: ignore[arg-type]
@@ -31,6 +35,10 @@ def _split(prompt: str, shared: Shared) -> int:
     """The last line end in the shared text that leaves something on both sides: the API rejects a blank block."""
     split = prompt.rfind("\n", 0, min(len(shared.prefix), len(prompt.rstrip()))) + 1
     return split if shared.items > 1 and prompt[:split].strip() else 0
+
+
+def _first_line(prompt: str) -> int:
+    return prompt.find("\n", len(prompt) - len(prompt.lstrip()), len(prompt.rstrip())) + 1
 
 
 def _tokens(text: str) -> float:

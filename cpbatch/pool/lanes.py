@@ -27,8 +27,8 @@ class Job:
     call: Callable[[], Call]
     store: Callable[[Record], None]
     """Gets every attempt."""
-    settle: Callable[[Record], Awaitable[None]]
-    """Gets the last."""
+    settle: Callable[[], Awaitable[None]]
+    """Follows the last."""
     failures: Failures = field(default_factory=Failures)
     not_before: float = 0
     answers_seen: int = 0

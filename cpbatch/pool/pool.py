@@ -187,7 +187,7 @@ class Pool:
         with self._stopping_on_a_full_disk():
             job.store(record)
             if finished:
-                await job.settle(record)
+                await job.settle()
 
     @contextmanager
     def _stopping_on_a_full_disk(self) -> Iterator[None]:

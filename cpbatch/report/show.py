@@ -39,7 +39,9 @@ def answers(folder: RunFolder, only: str | None, failed: bool) -> Iterator[Rende
 
 def _did_not_pass(answer: Answer) -> bool:
     grade = answer.grade
-    return answer.record.status not in ("ok", "pending") or bool(grade and (grade.grade == "fail" or grade.broken))
+    return answer.record.status not in ("ok", "pending") or bool(
+        grade and (grade.grade == "fail" or grade.broken or grade.unmeasured)
+    )
 
 
 def _item(group: list[Answer], variants: list[Variant], whole: bool) -> Iterator[RenderableType]:

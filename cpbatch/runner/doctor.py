@@ -81,7 +81,7 @@ def _task(source: Path, options: Options) -> Iterator[Finding]:
     task = load(source, options.overrides)
     with Services(options, task) as services:
         prepared = prepare(task, options, services)
-        for variant, written in zip(task.variants, prepared.written_models, strict=True):
+        for variant, written in zip(task.models, prepared.written_models, strict=True):
             services.check(variant, written)
     models = ", ".join(variant.model for variant in task.variants)
     yield Finding("task", f"{count(len(task.items), 'item')}, {count(prepared.plan.layout.calls, 'call')} to {models}")

@@ -55,6 +55,7 @@ class Options(BaseModel):
     until: Annotated[float | None, _parsed(lambda value: parse_deadline(value, datetime.now(), "--until"))] = None
     max_cost: Annotated[float, Field(ge=0)] | None = None
     allow_overage: bool = False
+    until_decided: bool = False
 
     @classmethod
     def of(cls, **given: Any) -> Self:

@@ -1,10 +1,11 @@
 """Everything that can be checked before a call is made: the task, its run folder, its models and its plan."""
 
 import os
+import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
-from cpbatch.errors import RunFolderError, SetupError
+from cpbatch.errors import InputError, RunFolderError, SetupError
 from cpbatch.runner.options import Options
 from cpbatch.runner.services import Services
 from cpbatch.runner.work import select
@@ -20,15 +21,15 @@ class Prepared:
     plan: Plan
     chosen: list[int]
     written_models: list[str]
-    """Each variant's model as the user wrote it."""
+    """Each of the task's models as the user wrote it."""
 
 
 def prepare(task: Task, options: Options, services: Services, *, needs_cli: bool = True) -> Prepared:
     folder = RunFolder(options.out or RUNS / (task.name + ".offline" * options.offline))
     manifest = _manifest(folder, task, options)
-    chosen = select(task.items, options)
-    written = [variant.model for variant in task.variants]
-    for variant in task.variants:
+    chosen = _shuffled(task, manifest, options) if options.until_decided else select(task.items, options)
+    written = [variant.model for variant in task.models]
+    for variant in task.models:
         if variant.model not in manifest.models:
             try:
                 services.prover  # noqa: B018  # finds the CLI
@@ -40,6 +41,19 @@ def prepare(task: Task, options: Options, services: Services, *, needs_cli: bool
         variant.model = manifest.models[variant.model]
     addresses = {variant.provider: services.address(variant.provider) for variant in task.variants}
     return Prepared(folder, manifest, Plan(task, addresses), chosen, written)
+
+
+def _shuffled(task: Task, manifest: Manifest, options: Options) -> list[int]:
+    from cpbatch.analysis.sequential import shuffled
+
+    if len(task.variants) < 2 or not any(task.checks):
+        raise InputError("there is nothing to decide without two variants and a check", "--until-decided")
+    if options.category:
+        raise InputError("it draws from all the items, so it cannot be used with --category", "--until-decided")
+    if manifest.order_seed is None:
+        manifest.order_seed = secrets.randbits(32)
+    order: list[int] = shuffled([item.id for item in task.items], manifest.order_seed).tolist()
+    return order[: options.limit]
 
 
 def _manifest(folder: RunFolder, task: Task, options: Options) -> Manifest:

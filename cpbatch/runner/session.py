@@ -3,19 +3,21 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from cpbatch.errors import RunFolderError
-from cpbatch.pool.cache import place_marks
-from cpbatch.pool.lanes import Job, Lane, Provider, Stop
+from cpbatch.errors import Error, RunFolderError
+from cpbatch.pool.lanes import Lane, Provider, Stop
 from cpbatch.pool.pool import Pool
-from cpbatch.records import CLAUDE, Call, Record, Status
+from cpbatch.records import CLAUDE, Call, Grade, Status, Variant
+from cpbatch.runner.gradebook import Gradebook, Slot
+from cpbatch.runner.jobs import Jobs
 from cpbatch.runner.loop import block_on
 from cpbatch.runner.options import Options
 from cpbatch.runner.prepare import Prepared, prepare
@@ -27,6 +29,10 @@ from cpbatch.store.journal import Journal
 from cpbatch.store.progress import Progress
 from cpbatch.task.load import Task
 from cpbatch.units import count
+
+if TYPE_CHECKING:
+    from cpbatch.analysis.sequential import Race
+    from cpbatch.analysis.summary import Summary
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +46,14 @@ class Outcome:
     stops: list[Stop]
     errors: int
     """How many of the calls that this command was asked for are in `error`."""
+    made_calls: bool
+    decided: str | None = None
+
+    @cached_property
+    def summary(self) -> "Summary":
+        from cpbatch.analysis.summarize import Source, report
+
+        return report([Source(self.folder)])
 
 
 @dataclass
@@ -63,16 +77,33 @@ def preview(task: Task, options: Options) -> Preview:
 def execute(task: Task, options: Options, watch: Watch = lambda _: None) -> Outcome:
     with Services(options, task) as services:
         prepared = prepare(task, options, services)
-        with prepared.folder.lock(), Journal(prepared.folder.journal_path) as journal:
-            return _Session(prepared, options, services, journal, watch).run()
+        folder = prepared.folder
+        with (
+            folder.lock(),
+            Journal(folder.journal_path) as journal,
+            Gradebook(prepared.plan, folder, journal, options, services.address) as grades,
+        ):
+            outcome = _Session(prepared, options, services, journal, grades, watch).run()
+    if outcome.made_calls and not outcome.stops:
+        from cpbatch.runner import history
+
+        history.append(outcome.summary)
+    return outcome
 
 
 class _Session:
     def __init__(
-        self, prepared: Prepared, options: Options, services: Services, journal: Journal, watch: Watch
+        self,
+        prepared: Prepared,
+        options: Options,
+        services: Services,
+        journal: Journal,
+        grades: Gradebook,
+        watch: Watch,
     ) -> None:
         self._prepared, self._options, self._services = prepared, options, services
-        self._folder, self._plan, self._journal, self._watch = prepared.folder, prepared.plan, journal, watch
+        self._folder, self._plan = prepared.folder, prepared.plan
+        self._journal, self._grades, self._watch = journal, grades, watch
         self._work = Work(self._plan, journal, prepared.chosen, options)
         self._pool = Pool(options.limits, journal.spend)
         earlier = self._folder.progress() or Progress()
@@ -86,32 +117,51 @@ class _Session:
             waits=earlier.waits,
         )
         self._tracker = Tracker(self._progress, options.limits)
+        self._jobs = Jobs(self._plan, self._work, options, journal, grades, self._tracker, self._follow_up)
+        self._grading_lane: Lane | None = None
+        self._race = self._start_race() if options.until_decided else None
         self._saved = 0.0
 
     def run(self) -> Outcome:
-        providers = self._open_lanes()
+        task = self._plan.task
+        variants = {index: variant for index, variant in enumerate(task.variants) if self._work.calls(index)}
+        for index, variant in variants.items():
+            self._services.check(variant, self._prepared.written_models[index])
         try:
             self._folder.save_plan(self._prepared.manifest, self._plan.layout, self._plan.items)
             self._journal.open_for_writing()
             self._save()
+            self._grades.grade_stored(self._prepared.chosen)
         except OSError as error:
             raise RunFolderError(f"cannot write here: {error.strerror}", self._folder.path) from None
-        stops = []
-        if providers:
-            log.info(f"{self._folder.path}: {self._progress.done:,} done, {count(self._work.total, 'call')} to make.")
-            stops = block_on(self._call(providers), self._interrupt)
-        self._finish(stops)
-        return Outcome(self._folder, stops, self._errors())
+        stops: list[Stop] = []
+        try:
+            if variants or self._grades.needed:
+                providers = self._open_lanes(variants)
+                self._follow_up()
+                log.info(
+                    f"{self._folder.path}: {self._progress.done:,} done, {count(self._progress.left, 'call')} to make."
+                )
+                stops = block_on(self._call(providers), self._interrupt)
+        except Error as error:
+            stops = [Stop("failures", error.problem)]
+            raise
+        finally:
+            self._finish(stops)
+        decided = next((stop.reason for stop in stops if stop.kind == "decided"), None)
+        errors = self._errors() + self._grades.failed
+        return Outcome(self._folder, [] if decided else stops, errors, self._tracker.attempts > 0, decided)
 
-    def _open_lanes(self) -> list[Provider]:
-        variants = {
-            index: variant for index, variant in enumerate(self._plan.layout.variants) if self._work.calls(index)
-        }
+    def _open_lanes(self, variants: dict[int, Variant]) -> list[Provider]:
+        judge = self._plan.task.judge
+        if judge:
+            self._services.check(judge, self._prepared.written_models[-1])
+        providers = self._services.providers([*variants.values(), *filter(None, [judge])])
         for index, variant in variants.items():
-            self._services.check(variant, self._prepared.written_models[index])
-        providers = self._services.providers(variants.values())
-        for index, variant in variants.items():
-            self._pool.lanes.append(Lane(providers[variant.provider], variant.model, self._jobs(index)))
+            self._pool.lanes.append(Lane(providers[variant.provider], variant.model, self._jobs.answers(index)))
+        if judge:
+            self._grading_lane = Lane(providers[judge.provider], judge.model)
+            self._pool.lanes.append(self._grading_lane)
         if self._options.billing == "subscription":
             self._recall_quota()
         return list(providers.values())
@@ -124,36 +174,26 @@ class _Session:
                 for lane in lanes:
                     self._pool.heed(lane, record.quota, datetime.fromisoformat(record.finished_at).timestamp())
 
-    def _jobs(self, variant: int) -> Iterator[Job]:
-        for order, index, repeat in self._work.of(variant):
-            yield Job(
-                order,
-                call=partial(self._render, index, variant),
-                store=partial(self._store_answer, index, variant, repeat),
-                settle=partial(self._settle, index, variant, repeat),
-            )
+    def _start_race(self) -> "Race":
+        from cpbatch.analysis.sequential import Race
 
-    def _render(self, index: int, variant: int) -> Call:
-        call = msgspec.structs.replace(self._plan.call(self._plan.items[index], variant), timeout=self._options.timeout)
-        if self._plan.task.spec.cache == "off":
-            return call
-        rounds = self._work.calls(variant) / self._work.items_with_calls[variant]
-        round_seconds = sum(self._work.items_with_calls) * self._tracker.latency / self._options.jobs
-        marks = place_marks(call, self._plan.shared(variant, call), rounds, round_seconds)
-        return msgspec.structs.replace(call, cache=marks)
+        layout = self._plan.layout
+        race = Race(self._prepared.chosen, layout.items, len(layout.variants), layout.repeats)
 
-    def _store_answer(self, index: int, variant: int, repeat: int, record: Record) -> None:
-        item = self._plan.items[index]
-        record.key, record.item, record.repeat = item.key(variant, repeat), item.id, repeat
-        record.variant = self._plan.layout.variants[variant].name
-        self._store(record)
+        def settle(slot: Slot, grade: Grade) -> None:
+            if not grade.waiting:
+                race.settle(*slot, grade.grade == "pass" if grade.grade else None)
 
-    def _store(self, record: Record) -> None:
-        self._journal.append(record)
-        self._tracker.attempted(record)
+        self._grades.on_grade = settle
+        return race
 
-    async def _settle(self, index: int, variant: int, repeat: int, record: Record) -> None:
-        self._tracker.finished()
+    def _follow_up(self) -> None:
+        for key in list(self._grades.needed):
+            assert self._grading_lane
+            self._pool.push(self._grading_lane, self._jobs.grading(key, self._grades.needed.pop(key)))
+        if self._race and (winner := self._race.winner()) is not None:
+            name, items = self._plan.layout.variants[winner].name, count(self._race.weighed, "item")
+            self._pool.stop(Stop("decided", f"{name} wins, after {items}"))
 
     async def _call(self, providers: list[Provider]) -> list[Stop]:
         try:

@@ -28,6 +28,7 @@ class Work:
 
     def __init__(self, plan: Plan, journal: Journal, chosen: list[int], options: Options) -> None:
         self._plan, self._journal, self._chosen = plan, journal, chosen
+        self.item_by_item = options.until_decided  # there, an item is evidence only once all its repeats are in
         variants = range(len(plan.layout.variants))
         self.counts = dict.fromkeys(STATUSES, 0)
         self.new = [0 for _ in variants]
@@ -48,6 +49,10 @@ class Work:
                         self._again[variant].append((journal.offset(key) or 0, index, repeat))
                 self.items_with_calls[variant] += self.calls(variant) > before
 
+    def per_round(self) -> int:
+        """How many calls start between two repeats of one prompt."""
+        return len(self.new) if self.item_by_item else sum(self.items_with_calls)
+
     def calls(self, variant: int) -> int:
         return self.new[variant] + len(self._again[variant])
 
@@ -58,10 +63,14 @@ class Work:
     def of(self, variant: int) -> Iterator[tuple[int, int, int]]:
         """The order, item and repeat of each of a variant's calls. Orders compare across variants."""
         layout, items = self._plan.layout, self._plan.items
-        for repeat in range(1, layout.repeats + 1) if self.new[variant] else ():
-            for turn, index in enumerate(self._chosen, (repeat - 1) * layout.items):
-                if self._journal.status(items[index].key(variant, repeat)) == "pending":
-                    yield turn, index, repeat
+        repeats = range(1, layout.repeats + 1)
+        if self.item_by_item:
+            slots = ((index, repeat) for index in self._chosen for repeat in repeats)
+        else:
+            slots = ((index, repeat) for repeat in repeats for index in self._chosen)
+        for turn, (index, repeat) in enumerate(slots if self.new[variant] else ()):
+            if self._journal.status(items[index].key(variant, repeat)) == "pending":
+                yield turn, index, repeat
         for offset, index, repeat in sorted(self._again[variant]):
             yield layout.calls + offset, index, repeat
 

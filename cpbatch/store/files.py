@@ -30,6 +30,8 @@ def replace(path: Path, chunks: Iterable[bytes], *, sync: bool = True) -> None:
             if sync:
                 file.flush()
                 os.fsync(file.fileno())
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

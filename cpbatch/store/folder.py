@@ -28,6 +28,8 @@ class Manifest(Struct, kw_only=True):
     rehearsal: bool = False
     models: dict[str, str] = {}
     """Each alias, and the model that it meant when this folder first used it."""
+    order_seed: int | None = None
+    """Set by the first `--until-decided`. From then on, reports allow for a stop that the results chose."""
 
 
 class Layout(Struct, kw_only=True):
@@ -37,6 +39,7 @@ class Layout(Struct, kw_only=True):
     variants: list[Variant]
     repeats: int
     schema: Any = None
+    control: str | None = None
 
     @property
     def calls(self) -> int:

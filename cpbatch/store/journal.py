@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import threading
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +21,7 @@ _CODES = {status: code for code, status in enumerate(STATUSES)}
 
 def scan(path: Path, start: int = 0) -> Iterator[tuple[int, int, Record | None]]:
     """Each line's start, end and record, or None if it is damaged. A torn last line is left out."""
-    with _reading(path) as file:
+    with _open(path) as file:
         file.seek(start)
         for text in file:
             end = start + len(text)
@@ -35,7 +36,7 @@ def scan(path: Path, start: int = 0) -> Iterator[tuple[int, int, Record | None]]
             start = end
 
 
-def _reading(path: Path) -> BinaryIO:
+def _open(path: Path) -> BinaryIO:
     return path.open("rb") if path.exists() else io.BytesIO()
 
 
@@ -77,6 +78,7 @@ class Journal:
         self._others: dict[str, list[int]] = {}
         self._writer: io.FileIO | None = None
         self._synced = 0
+        self._reading = threading.Lock()
         first_damage = 0
         for start, self.size, record in scan(path):
             if record:
@@ -84,7 +86,7 @@ class Journal:
             else:
                 first_damage = first_damage if self.damaged else start
                 self.damaged += 1
-        self._reader = _reading(path)
+        self._reader = _open(path)
         if self.damaged:
             log.warning(
                 f"{path}: skipped {self.damaged} damaged line(s), the first at line {self._line_at(first_damage)}; "
@@ -109,8 +111,9 @@ class Journal:
         return None if packed is None else packed >> 3
 
     def read(self, offset: int) -> Record:
-        self._reader.seek(offset)
-        return _decode(self._reader.readline())
+        with self._reading:  # checks read on a thread of their own
+            self._reader.seek(offset)
+            return _decode(self._reader.readline())
 
     def record(self, key: str) -> Record | None:
         offset = self.offset(key)
@@ -131,7 +134,7 @@ class Journal:
         if self._writer.read(1) not in (b"", b"\n"):
             self._write(b"\n")
         self._reader.close()
-        self._reader = _reading(self.path)
+        self._reader = _open(self.path)
 
     def append(self, record: Record) -> None:
         """Hand the line to the operating system, and only then count it."""

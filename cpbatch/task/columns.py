@@ -1,20 +1,13 @@
 """Matching the column names in a file to the ones that a task asks for."""
 
-import re
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
+from cpbatch.checks.values import fold
 from cpbatch.errors import InputError
 
 RESERVED = ("id", "category", "expect", "prompt", "system", "max")
-
-
-@lru_cache(maxsize=4096)
-def fold(name: str) -> str:
-    """`Customer Name`, `customer-name` and `customer_name` are one column."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).replace("\ufeff", "").strip().casefold())
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cpbatch.checks.base import Check
+from cpbatch.checks.code import Function
 from cpbatch.checks.values import as_text
 from cpbatch.errors import InputError, suggest
 from cpbatch.records import Item, Variant
 from cpbatch.task import limits, schema, templates
 from cpbatch.task.columns import Columns
-from cpbatch.task.rows import READERS, from_objects, parse_json, read_rows
+from cpbatch.task.expect import Expectations
+from cpbatch.task.rows import READERS, UNTYPED, from_objects, parse_json, read_rows
 from cpbatch.task.spec import TaskSpec, VariantSpec, parse
 from cpbatch.task.tables import Rows
 from cpbatch.task.text import read_text
@@ -44,6 +47,14 @@ class Task:
     items: list[Item] = field(default_factory=list)
     places: list[str] = field(default_factory=list)
     """Where each item was read."""
+    checks: list[list[Check]] = field(default_factory=list)
+    """Each item's."""
+    judge: Variant | None = None
+    measure: Function | None = None
+
+    @property
+    def models(self) -> list[Variant]:
+        return [*self.variants, self.judge] if self.judge else self.variants
 
 
 def load(source: str | os.PathLike[str], overrides: Overrides) -> Task:
@@ -83,8 +94,34 @@ class _Loader:
         if any(variant.prompt is None for variant in task.variants):
             used.add("prompt")
         optional = {column for source in sources for column in templates.template(source).optional}
+        entries = [(self.document.place("expect", index), entry) for index, entry in enumerate(self.spec.expect)]
+        expectations = Expectations(entries, self.folder)
+        used |= expectations.columns
         self._read_items(task, Columns(frozenset(used)), required=used - optional)
+        self._add_grading(task, expectations)
         return task
+
+    def _add_grading(self, task: Task, expectations: Expectations) -> None:
+        spec = self.spec
+        untyped = isinstance(spec.items, str) and spec.items.lower().endswith(UNTYPED)
+        for item, place in zip(task.items, task.places, strict=True):
+            item.expect, checks = expectations.of(item.row, place, untyped)
+            task.checks.append(checks)
+            for check in item.expect:
+                if check["type"] == "judge":
+                    task.judge = task.judge or Variant("judge", spec.judge.model, effort=spec.judge.effort)
+                    check["model"] = spec.judge.model  # another judge is another check, when runs are compared
+        expectations.warn_of_skipped()
+        try:
+            task.measure = None if spec.measure is None else expectations.functions.find(spec.measure)
+        except ValueError as error:
+            raise InputError(str(error), self.document.place("measure")) from None
+        if spec.control is not None:
+            ids, place = [item.id for item in task.items], self.document.place("control")
+            if spec.control not in ids:
+                raise InputError(f"no item has the id {spec.control!r}", place, suggest(spec.control, ids[:10_000]))
+            if not task.measure:
+                raise InputError("a `control` needs a `measure` to be compared by", place)
 
     def _file(self, name: str, *address: str | int) -> Path:
         path = self.folder / Path(name.replace("\\", "/")).expanduser()

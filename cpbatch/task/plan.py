@@ -54,6 +54,8 @@ class Shared:
 
     prefix: str
     items: int = 1
+    warm: bool = False
+    """Whether the last answer under it read from the cache."""
 
 
 class Plan:
@@ -67,6 +69,7 @@ class Plan:
             variants=task.variants,
             repeats=task.repeats,
             schema=task.schema and task.schema.data,
+            control=task.spec.control,
         )
         self._schema = task.schema.text if task.schema else None
         self._shared: list[dict[str, Shared]] = [{} for _ in task.variants]

@@ -44,13 +44,20 @@ class _Asking(_Spec):
     """The output limit of a call, thinking included."""
 
 
-class VariantSpec(_Asking):
+class ModelSpec(_Spec):
     model: Annotated[str, Field(min_length=1)]
+    effort: Annotated[Effort | None, Lowered] = None
+
+
+class VariantSpec(_Asking, ModelSpec):
     name: str | None = None
 
 
-def _variant(value: Any) -> Any:
+def _named(value: Any) -> Any:
     return {"model": value} if isinstance(value, str) else value
+
+
+_Variant = Annotated[VariantSpec, BeforeValidator(_named, json_schema_input_type=str | VariantSpec)]
 
 
 class TaskSpec(_Asking):
@@ -63,17 +70,22 @@ class TaskSpec(_Asking):
     schema_: Any = Field(None, alias="schema")
     """A JSON Schema for the answer: a path or a mapping."""
     repeats: PositiveInt = 1
-    models: Annotated[
-        list[Annotated[VariantSpec, BeforeValidator(_variant, json_schema_input_type=str | VariantSpec)]],
-        Listed,
-    ] = []
+    models: Annotated[list[_Variant], BeforeValidator(_listed, json_schema_input_type=list[_Variant] | _Variant)] = []
     """Each entry is a variant."""
     expect: Annotated[list[Any], BeforeValidator(_listed, json_schema_input_type=Any)] = []
     """One check or a list; all must pass."""
+    judge: Annotated[ModelSpec, BeforeValidator(_named, json_schema_input_type=str | ModelSpec)] = ModelSpec(
+        model="haiku"
+    )
+    """The model that `judge` checks ask."""
+    measure: Any = None
+    """`file.py:function`, called as function(answer, row), which returns a mapping of names to numbers."""
+    control: str | None = None
+    """The id of the item that the others are measured against."""
     cache: Annotated[Literal["auto", "off"], BeforeValidator(_switch)] = "auto"
 
 
-_NESTED: dict[object, type[BaseModel]] = {"models": VariantSpec}
+_NESTED: dict[object, type[BaseModel]] = {"models": VariantSpec, "judge": ModelSpec}
 
 
 def parse(document: Document) -> TaskSpec:

@@ -11,9 +11,10 @@ from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
+from cpbatch.checks.values import fold
 from cpbatch.errors import InputError
 from cpbatch.task import limits
-from cpbatch.task.columns import Columns, fold
+from cpbatch.task.columns import Columns
 from cpbatch.task.text import read_bytes, read_text
 
 Rows = Iterator[tuple[str, dict[str, Any]]]

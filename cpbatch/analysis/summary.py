@@ -1,0 +1,168 @@
+"""The Summary: one set of numbers and sentences that every format shows. Its fields are the JSON report's keys."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+Interval = tuple[float, float]
+
+
+class Tally(Struct, kw_only=True):
+    """The figures of a set of calls: a variant's, or its part in one category."""
+
+    n: int
+    graded: int
+    passed: int = field(name="pass")
+    failed: int = field(name="fail")
+    errors: int
+    truncated: int
+    invalid: int
+    refused: int
+    pending: int
+    ungraded: int
+    """Calls that have a check and no grade."""
+    rate: float | None
+    interval: Interval | None
+    range: Interval | None
+    """The rate if every ungraded call were to fail, and if every one were to pass."""
+    cost_usd: float | None
+    """All attempts whose cost is known."""
+    unknown_costs: int
+    cost_per_item_usd: float | None
+    latency_median_ms: float | None
+    latency_p95_ms: float | None
+    mean_turns: float | None
+    tokens: dict[str, int]
+    cache_hit_rate: float | None
+
+
+class CategoryTally(Tally, kw_only=True):
+    category: str
+
+
+class ItemResult(Struct, gc=False):
+    item: str
+    passed: int = field(name="pass")
+    graded: int
+    flaky: bool
+    identical: float | None
+    """The share of pairs of repeats that gave the same answer."""
+
+
+class VariantSummary(Tally, kw_only=True):
+    name: str
+    run: str
+    model: str
+    effort: str | None = None
+    cli_versions: list[str] = []
+    answered_at: str | None = None
+    """When the median answer was made."""
+    identical: float | None = None
+    measures: dict[str, float] = {}
+    fields: dict[str, dict[str, int]] = {}
+    """How often each enum or boolean field of the output had each value."""
+    pareto: bool = False
+    pareto_reason: str | None = None
+    by_category: list[CategoryTally] = []
+    items: list[ItemResult] = []
+
+
+class Delta(Struct):
+    metric: str
+    pairs: int
+    a: float
+    b: float
+    difference: float
+    interval: Interval | None
+
+
+class Comparison(Struct, kw_only=True):
+    """Each difference is b less a."""
+
+    a: str
+    b: str
+    pairs: int
+    left_out: dict[str, int]
+    difference: float | None = None
+    interval: Interval | None = None
+    p: float | None = None
+    """Corrected for the number of comparisons."""
+    p_uncorrected: float | None = None
+    method: str | None = None
+    winner: str | None = None
+    more_items: int | None = None
+    text: str = ""
+    only_a: int
+    only_b: int
+    flipped: dict[str, list[str]]
+    """The items on which "a" did better, and those on which "b" did."""
+    deltas: list[Delta]
+    slower: list[str]
+    dearer: list[str]
+
+
+class Recommendation(Struct, kw_only=True):
+    category: str | None
+    best: str | None = None
+    cheapest: str | None = None
+    fastest: str | None = None
+    sure: bool = False
+    text: str
+
+
+class SuspectItem(Struct, gc=False):
+    item: str
+    kind: Literal["all_fail", "all_pass"]
+    advice: str
+
+
+class Effect(Struct, kw_only=True):
+    variant: str
+    item: str
+    distance: float
+    noise: float
+    """The distance that chance alone exceeds one time in twenty."""
+    p: float
+    p_adjusted: float = 1
+    distinct: bool = False
+    moved: dict[str, float] = {}
+    same_as: str | None = None
+    means: dict[str, float]
+    compliance: float | None
+
+
+class Control(Struct, kw_only=True):
+    variant: str
+    item: str
+    answers: int
+    means: dict[str, float]
+
+
+class RunSummary(Struct, kw_only=True):
+    name: str
+    calls: int
+    done: int
+    cost_usd: float | None
+    """All that the folder has spent: also on failed attempts, grading, and calls that are no longer in the plan."""
+    judge_cost_usd: float | None
+    unknown_costs: int
+
+
+class AgainstBaseline(Struct, kw_only=True):
+    path: str
+    pinned_at: str
+    commit: str | None
+    comparisons: list[Comparison]
+
+
+class Summary(Struct, kw_only=True):
+    rehearsal: bool
+    runs: list[RunSummary]
+    variants: list[VariantSummary]
+    comparisons: list[Comparison] = []
+    recommendations: list[Recommendation] = []
+    suspect_items: list[SuspectItem] = []
+    effects: list[Effect] = []
+    controls: list[Control] = []
+    baseline: AgainstBaseline | None = None
+    notes: list[str] = []

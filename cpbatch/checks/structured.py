@@ -1,0 +1,90 @@
+"""The check on a value inside the answer's JSON."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from cpbatch.checks.base import PASS, Check, Subject, Verdict
+from cpbatch.checks.values import Cell
+
+_OPENING = re.compile(r'\{\s*["}]|\[')
+_MOST_CANDIDATES = 1000
+_decode = json.JSONDecoder().raw_decode
+
+
+@lru_cache(maxsize=1024)
+def _compile(path: str) -> Any:
+    import jsonpath
+
+    try:
+        return jsonpath.compile(path)
+    except jsonpath.JSONPathError as error:
+        raise ValueError(f"{path!r} is not a JSONPath ({error.message}); a name with signs is $['a name']") from None
+
+
+class JsonPath(Check):
+    path: str
+
+    def __post_init__(self) -> None:
+        # The library reads only ASCII after a dot.
+        self.path = re.sub(r"""(['"]).*?\1|(?<!\.)\.(\w*[^\x00-\x7f]\w*)""", _bracketed, self.path)
+        _compile(self.path)
+
+    def __call__(self, subject: Subject) -> Verdict:
+        structured = subject.record.output is not None
+        documents = [subject.answer] if structured else list(_json_in(subject.text))
+        for document in reversed(documents):  # a model that corrects itself means the last one
+            # The library would parse a text as JSON, and the answer's side is never coerced.
+            found = (
+                [document] * (self.path == "$") if isinstance(document, str) else _compile(self.path).findall(document)
+            )
+            if found:
+                got = found[0] if len(found) == 1 else found
+                if matches(self.value, got):
+                    return PASS
+                return Verdict(False, f"{self.path} is {_shown(got)}, not {_shown(self.value)}")
+        return Verdict(False, f"the answer has nothing at {self.path}" if documents else "the answer has no JSON")
+
+
+def _bracketed(found: re.Match[str]) -> str:
+    return f"['{found[2]}']" if found[2] else found[0]
+
+
+def _json_in(text: str) -> Iterator[Any]:
+    """The whole text if it is JSON, else each object or list that stands in it, fenced or not."""
+    with suppress(ValueError, RecursionError):
+        yield json.loads(text)
+        return
+    at = 0
+    for _ in range(_MOST_CANDIDATES):
+        if not (opening := _OPENING.search(text, at)):
+            return
+        try:
+            value, at = _decode(text, opening.start())
+            yield value
+        except json.JSONDecodeError as error:
+            at = max(error.pos, opening.start() + 1)  # the parts of a broken object are not the answer
+        except (ValueError, RecursionError):
+            return
+
+
+def matches(expected: Any, got: Any) -> bool:
+    """JSON equality, in which true is not 1. A table's cell also matches the value that it spells."""
+    if isinstance(got, str):
+        return isinstance(expected, str) and unicodedata.normalize("NFC", expected) == unicodedata.normalize("NFC", got)
+    if isinstance(expected, Cell):
+        with suppress(ValueError, RecursionError):
+            return matches(json.loads(expected.lower() if expected.isalpha() else expected), got)
+    if isinstance(expected, list) and isinstance(got, list):
+        return len(expected) == len(got) and all(map(matches, expected, got))
+    if isinstance(expected, dict) and isinstance(got, dict):
+        return expected.keys() == got.keys() and all(matches(expected[key], got[key]) for key in got)
+    return bool(expected == got) and isinstance(expected, bool) == isinstance(got, bool)
+
+
+def _shown(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)[:200]

@@ -1,0 +1,90 @@
+"""The commands that turn runs into decisions: `report`, `compare` and `pin`."""
+
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from cpbatch.cli import output
+from cpbatch.cli.reading import OutputFile, RunName
+
+if TYPE_CHECKING:
+    from cpbatch.analysis.summary import Summary
+
+Format = Annotated[
+    Literal["table", "json", "md"] | None,
+    Option(help="Default: by the extension of the output file, or table.", show_default=False),
+]
+
+
+def report(
+    runs: Annotated[list[str], Argument(metavar="RUN...", help="Run folders, or their names under runs/.")],
+    format: Format = None,
+    path: OutputFile = None,
+    advice: Annotated[
+        Path | None, Option(metavar="FILE", help="Keep the recommendation between markers in this file.")
+    ] = None,
+) -> None:
+    """Show rates, cost, comparisons, a recommendation and effects."""
+    from cpbatch.analysis import summarize
+    from cpbatch.report.markdown import update_advice
+
+    summary = summarize.report([summarize.Source.at(run) for run in runs])
+    if advice:
+        update_advice(summary, advice)
+    present(summary, format, path)
+
+
+def compare(
+    a: Annotated[str, Argument(metavar="A", help="The old run or baseline.")],
+    b: Annotated[str, Argument(metavar="B", help="The new run or baseline.")],
+    format: Format = None,
+    path: OutputFile = None,
+    fail_if_worse: Annotated[
+        bool, Option("--fail-if-worse", help="Exit 1 if B is significantly worse, or under 90% of the items pair up.")
+    ] = False,
+) -> None:
+    """Compare two runs or baselines, item by item."""
+    from cpbatch.analysis import summarize
+    from cpbatch.analysis.compare import gate
+
+    summary = summarize.comparison(summarize.Source.at(a), summarize.Source.at(b))
+    present(summary, format, path)
+    failures = gate(summary.comparisons) + ["a rehearsal shows nothing about a model"] * summary.rehearsal
+    if fail_if_worse and failures:
+        output.say(f"The gate failed: {'; '.join(failures)}.")
+        raise typer.Exit(1)
+
+
+def pin(
+    run: RunName,
+    to: Annotated[Path | None, Option(metavar="FILE", help="Default: baseline.json beside the task.")] = None,
+) -> None:
+    """Write a baseline to commit. Later runs of the task are compared with it."""
+    import os
+
+    from cpbatch.analysis import summarize
+    from cpbatch.store.folder import RunFolder
+
+    print(os.path.relpath(summarize.pin(RunFolder.find(run), to)))
+
+
+def present(summary: "Summary", format: str | None = None, path: Path | None = None) -> None:
+    from rich.console import Console
+
+    from cpbatch.report.markdown import to_markdown
+    from cpbatch.report.terminal import print_report
+    from cpbatch.store import files
+
+    match format or (path and path.suffix[1:].lower()):
+        case "json":
+            output.write([files.pretty(summary)], path)
+        case "md":
+            output.write([to_markdown(summary).encode()], path)
+        case _ if path:
+            print_report(summary, Console(file=(text := io.StringIO()), width=output.WIDTH_IN_A_FILE))
+            output.write([text.getvalue().encode()], path)
+        case _:
+            print_report(summary, output.console())

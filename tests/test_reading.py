@@ -1,0 +1,195 @@
+"""Task files and tables as people save them."""
+
+import csv
+import datetime
+import io
+import json
+from pathlib import Path
+
+import pytest
+import xlsxwriter
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cpbatch.errors import InputError
+from cpbatch.task.load import Overrides, load
+from cpbatch.task.plan import Plan
+
+CLEAN = 'id,prompt\n007,"Say, ""hi"""\n008,"two\nlines"\n'
+ROWS = [{"id": "007", "prompt": 'Say, "hi"'}, {"id": "008", "prompt": "two\nlines"}]
+
+
+def planned(name, content=None, **overrides):
+    if content is not None:
+        Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Plan(load(name, Overrides(**overrides)), {"claude": ""})
+
+
+def rows(name, content=None, **overrides):
+    return [item.row for item in planned(name, content, **overrides).items]
+
+
+def prompts(name, content=None):
+    plan = planned(name, content)
+    return [plan.call(item, 0).prompt for item in plan.items]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        'id;prompt\n007;"Say, ""hi"""\n008;"two\nlines"',
+        'id\tprompt\n007\tSay, "hi"\n008\t"two\nlines"\n',
+        "My prompts, March\n\n" + CLEAN + ",\n \n",
+        "sep=,\n" + CLEAN,
+        CLEAN.replace("id,prompt", " ID , Prompt "),
+        CLEAN.replace("\n008", "\nid,prompt\n\n008"),
+        'id, prompt,\n007, "Say, ""hi""",\n008, "two\nlines",\n',
+    ],
+)
+def test_forms_of_one_table(content):
+    assert rows("t.csv", content) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp932", "この文章を要約してください。表①"),
+        ("cp1252", "Résumez ce texte, s’il vous plaît"),
+        ("cp1251", "Переведите этот текст"),
+    ],
+)
+def test_older_encodings_are_read_and_shown(caplog, encoding, text):
+    assert prompts("t.csv", f"prompt\n{text}\n".encode(encoding)) == [text]
+    assert "read as" in caplog.text
+
+
+def test_the_encoding_can_be_named():
+    assert rows("t.csv", "prompt\nŁódź\n".encode("cp1250"), encoding="cp1250") == [{"prompt": "Łódź"}]
+
+
+def test_one_column_keeps_its_commas():
+    assert prompts("t.csv", 'prompt\nHello, world; again\n"quoted, too"\n') == ["Hello, world; again", "quoted, too"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\n".join(map(json.dumps, ROWS)),
+        "\r\n\r\n".join(map(json.dumps, ROWS)).encode("utf-16"),
+        json.dumps(ROWS, indent=2),
+        "".join(json.dumps(row, indent=2) for row in ROWS),
+        json.dumps(ROWS).replace('"id"', '"ID"'),
+    ],
+)
+@pytest.mark.parametrize("name", ["t.json", "t.JSONL"])
+def test_forms_of_json(name, content):
+    assert rows(name, content) == ROWS
+
+
+def test_a_workbook_gives_what_its_csv_would():
+    with xlsxwriter.Workbook("t.xlsx", {"default_date_format": "yyyy-mm-dd"}) as book:
+        book.add_worksheet("Read me").write(0, 0, "The prompts are on the next sheet.")
+        sheet = book.add_worksheet("Data")
+        sheet.write(0, 1, "A title")
+        sheet.write_row(2, 1, ["ID", "Prompt", "n", "x", "day"])
+        sheet.write_row(4, 1, ["007", "日本語", 1, 0.1 + 0.2, datetime.date(2024, 3, 1)])
+    assert rows("t.xlsx") == [{"id": "007", "prompt": "日本語", "n": "1", "x": "0.3", "day": "2024-03-01"}]
+
+
+cells = st.text(st.characters(exclude_categories=["Cs", "Cc"], include_characters='\n",;\t'), min_size=1).map(
+    lambda t: f"a{t}z"
+)
+
+
+@given(
+    st.lists(st.tuples(cells, cells), min_size=1),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_any_table_reads_back(table, separator, encoding):
+    csv.writer(text := io.StringIO(), delimiter=separator).writerows([("prompt", "note"), *table])
+    assert rows("t.csv", text.getvalue().encode(encoding)) == [{"prompt": a, "note": b} for a, b in table]
+
+
+@given(st.text('id,prompt\n"{}[]:\\ 1-*&'), st.sampled_from(["t.csv", "t.jsonl", "t.yaml", "t.xlsx"]))
+def test_any_text_is_read_or_refused_with_its_file(text, name):
+    try:
+        outcome = planned(name, text).task.name
+    except InputError as error:
+        outcome = error.place
+    assert outcome.startswith("t")
+
+
+BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(20))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "place", "cause"),
+    [
+        ("t.csv", "id,question\n1,a\n", "t.csv:2", "no column 'prompt'"),
+        ("t.csv", "id,prompt\n1,a\n\n1,b\n", "t.csv:4", "already used at t.csv:2"),
+        ("t.csv", 'id,prompt\n1,"a\nb"\n2, \n', "t.csv:4", "blank"),
+        ("t.csv", 'id,prompt\n1,a\n2,"open\n3,c\n', "t.csv:3", "quote"),
+        ("t.csv", "id,prompt\n1,a, b\n", "t.csv:2", "3 cells"),
+        ("t.csv", "prompt,Prompt\na,b\n", "t.csv:1", "two columns"),
+        ("t.csv", "prompt,max\na,lots\n", "t.csv:2", "whole number"),
+        ("t.csv", "id,prompt\n1,#REF!\n", "t.csv:2", "spreadsheet error"),
+        ("t.csv", "prompt\n", "t.csv", "no items"),
+        pytest.param("t.csv", "prompt\n" + "x" * 9_000_000, "t.csv:2", "longer than", id="long row"),
+        ("t.jsonl", '{"prompt": "a"}\n{"prompt": }\n', "t.jsonl:2", "not valid JSON"),
+        ("t.jsonl", '{"prompt": "a", "prompt": "b"}', "t.jsonl:1", "twice"),
+        ("t.jsonl", '{"prompt": "\\ud83d"}', "t.jsonl:1", "half of a character"),
+        pytest.param("t.jsonl", '{"prompt": ' + "[" * 99 + "]" * 99 + "}", "t.jsonl:1", "nested", id="deep"),
+        pytest.param("t.jsonl", '{"prompt": ' + "[" * 99_999, "t.jsonl:1", "nested", id="very deep"),
+        ("t.yaml", "prompt: a\nrepeat: 2\n", "t.yaml:2", "Did you mean 'repeats'"),
+        ("t.yaml", "prompt: a\nmodels:\n  - haiku\n  - {model: opus, efort: low}\n", "t.yaml:4", "'effort'"),
+        ("t.yaml", "prompt: a\nprompt: b\n", "t.yaml:2", "twice"),
+        ("t.yaml", "prompt: a\nrepeats: 0\n", "t.yaml:2", "greater than 0"),
+        ("t.yaml", "items: [{a: 1}]\nprompt: {{ a }}\n", "t.yaml:2", "needs quotes"),
+        ("t.yaml", "items: [{a: 1}]\nprompt: '{% if a %}'\n", "t.yaml:2", "template"),
+        ("t.yaml", "prompt: '{{ a }}'\nitems:\n  - {a: 1}\n  - {b: 2}\n", "t.yaml:4", "'a' is undefined"),
+        ("t.yaml", "prompt: '{% if mod %}x{% endif %}y'\nitems: [{mood: 1}]\n", "t.yaml:2", "Did you mean 'mood'"),
+        ("t.yaml", "prompt: \"{{ ''.__class__.__mro__ }}\"\n", "t.yaml", "unsafe"),
+        ("t.yaml", "prompt: \"{{ 'x' * 10**10 }}\"\n", "t.yaml", "longer than"),
+        ("t.yaml", "prompt_file: gone.md\n", "t.yaml:1", "no file"),
+        pytest.param("t.yaml", BOMB, "t.yaml", "aliases", id="alias bomb"),
+        ("t.yaml", "a: &a [*a]\n", "t.yaml:1", "nested"),
+    ],
+)
+def test_mistakes_are_named_with_their_place(name, content, place, cause):
+    with pytest.raises(InputError) as raised:
+        planned(name, content)
+    assert raised.value.place == place
+    assert cause in str(raised.value)
+
+
+def test_yaml_keeps_spellings_and_templates_print_data_as_json():
+    content = """
+prompt: "{{ id }} {{ v }} {{ row.items }} {{ country }} {{ day }} {{ name | tojson }} {{ row['Full Name'] }}{{ none }}"
+items:
+  - {id: 007, v: 1.10, items: [a, true], country: NO, day: 2024-03-01, name: 太郎, full_name: x, none: null}
+"""
+    assert prompts("t.yaml", content) == ['007 1.10 ["a", true] NO 2024-03-01 "太郎" x']
+
+
+def test_columns_apply_only_where_the_task_sets_none(task):
+    row = {"prompt": "row", "system": "row", "max": 5}
+    for keys, expected in [
+        ({}, ("row", "row", 5)),
+        ({"prompt": "task", "system": "", "max_tokens": 9}, ("task", "", 9)),
+    ]:
+        plan = planned(task([row], **keys))
+        call = plan.call(plan.items[0], 0)
+        assert (call.prompt, call.system, call.max_tokens) == expected
+
+
+def test_variants_have_their_own_settings_and_can_be_picked_by_name(task):
+    task(1, system="old", models=["opus", {"model": "haiku", "system_file": "v2.md", "name": "new", "effort": "LOW"}])
+    Path("task/v2.md").write_text("new")
+    assert [(v.name, v.system) for v in planned("task").task.variants] == [("opus", "old"), ("new", "new")]
+    assert [(v.model, v.effort) for v in planned("task", models=["new"]).task.variants] == [("haiku", "low")]
