@@ -1,4 +1,4 @@
-"""Time and memory at 100,000 and 1,000,000 calls. `python -m benchmarks.scale [commands|grading|decisions]...`"""
+"""Time and memory at 100,000 and 1,000,000 calls. `python -m benchmarks.scale [commands|grading|decisions|page]...`"""
 
 import json
 import random
@@ -13,6 +13,7 @@ from benchmarks.bench import timed, world, write_task
 from cpbatch.store import files
 from cpbatch.store.folder import RunFolder
 from cpbatch.store.journal import scan
+from tests.browser import opened
 from tests.synthetic import stored_run
 
 WORDS = ["refund", "order", "parcel", "late", "broken", "thanks", "account", "password", "invoice", "size"]
@@ -84,6 +85,23 @@ def decisions():
             print(f"effects, {items} items x {repeats}: {timed('report', 'task').seconds:.1f} s")
 
 
+def page():
+    with world():
+        filled_run(50_000, 1, models=["haiku", "sonnet"], expect={"type": "contains", "value": "{{ category }}"})
+        timed("run", "task")
+        ours = timed("report", "task", "-o", "page.html")
+        print(f"page: {Path('page.html').stat().st_size / 1e6:.1f} MB in {ours.seconds:.1f} s, {ours.megabytes:.0f} MB")
+        started = time.perf_counter()
+        with opened("page.html") as shown:
+            print(
+                f"open in {time.perf_counter() - started:.1f} s, browser start included:", shown.inner_text("#left-out")
+            )
+            for words in ("late parcel", "broken size"):
+                started = time.perf_counter()
+                shown.fill("[type=search]", words)
+                print(f"search: {shown.inner_text('#found')} in {time.perf_counter() - started:.2f} s")
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["commands", "grading", "decisions"]:
+    for part in sys.argv[1:] or ["commands", "grading", "decisions", "page"]:
         globals()[part]()

@@ -1,4 +1,7 @@
-"""Calls a second beside a plain script, and start-up times. `python -m benchmarks.speed [instant|slow|startup]...`"""
+"""Calls a second beside a plain script, and start-up times.
+
+`python -m benchmarks.speed [instant|slow|startup|library]...`
+"""
 
 import sys
 import time
@@ -65,6 +68,15 @@ def startup():
             print(f"{arguments[0]}: {seconds * 1000:.0f} ms, {seconds / floor:.1f}x importing typer, pydantic and rich")
 
 
+def library():
+    with world(chords):
+        timed("run", job(repeats=10))
+        script = "import sys, cpbatch; cpbatch.run('task', out=sys.argv[1])"
+        command = min(timed("run", "task", "--out", f"command{n}").seconds for n in range(3))
+        ours = min(timed("-c", script, f"library{n}", command=[sys.executable]).seconds for n in range(3))
+        print(f"library: {930 / ours:.0f} calls/s against the command's {930 / command:.0f}")
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["instant", "slow", "startup"]:
+    for part in sys.argv[1:] or ["instant", "slow", "startup", "library"]:
         globals()[part]()

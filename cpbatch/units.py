@@ -1,5 +1,6 @@
 """Durations, times and money, as people write and read them."""
 
+import math
 import re
 from datetime import UTC, datetime, timedelta
 
@@ -58,7 +59,8 @@ def duration(seconds: float) -> str:
 def money(usd: float | None) -> str:
     if usd is None:
         return "unknown"
-    places = next((places for places in (2, 4) if abs(usd) >= 10 ** (1 - places) or not usd), 6)
+    usd = round(usd, 9)
+    places = max(2, 1 - math.floor(math.log10(abs(usd)))) if usd else 2  # at least two digits that count
     return f"{'-' if usd < 0 else ''}${abs(usd):,.{places}f}"
 
 
@@ -66,6 +68,10 @@ def latency(milliseconds: float | None) -> str:
     if milliseconds is None:
         return "unknown"
     return f"{round(milliseconds)}ms" if abs(milliseconds) < 999.5 else f"{milliseconds / 1000:.1f}s"
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
 
 
 def count(number: int, noun: str) -> str:

@@ -122,7 +122,7 @@ def test_spreadsheets_hold_text_and_never_a_formula(cpbatch, api, task):
     assert Path("out.csv").read_bytes().startswith(b"\xef\xbb\xbfprompt,row.status,item,")
     table = list(csv.DictReader(Path("out.csv").read_text("utf-8-sig").splitlines()))
     assert [row["output.said"] for row in table] == ["'=1+1", "'@SUM(A1)", "'-2+3", texts[3], "-5"]
-    header, *cells = CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0).to_python()
+    header, *cells = CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0, load_merged_cells=False).to_python()
     assert header == list(table[0])
     assert [[row[header.index(name)] for name in ("output.said", "output.n", "row.status")] for row in cells] == [
         [text, 2, "007"] for text in texts

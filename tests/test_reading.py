@@ -91,6 +91,15 @@ def test_forms_of_json(name, content):
     assert rows(name, content) == ROWS
 
 
+def test_a_cell_merged_down_belongs_to_each_row():
+    with xlsxwriter.Workbook("t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 1, ["prompt", "a", "b"])
+        sheet.write(0, 0, "category")
+        sheet.merge_range(1, 0, 2, 0, "both")
+    assert [row["category"] for row in rows("t.xlsx")] == ["both", "both"]
+
+
 def test_a_workbook_gives_what_its_csv_would():
     with xlsxwriter.Workbook("t.xlsx", {"default_date_format": "yyyy-mm-dd"}) as book:
         book.add_worksheet("Read me").write(0, 0, "The prompts are on the next sheet.")
@@ -152,10 +161,12 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         ("t.yaml", "prompt: a\nrepeats: 0\n", "t.yaml:2", "greater than 0"),
         ("t.yaml", "items: [{a: 1}]\nprompt: {{ a }}\n", "t.yaml:2", "needs quotes"),
         ("t.yaml", "items: [{a: 1}]\nprompt: '{% if a %}'\n", "t.yaml:2", "template"),
-        ("t.yaml", "prompt: '{{ a }}'\nitems:\n  - {a: 1}\n  - {b: 2}\n", "t.yaml:4", "'a' is undefined"),
+        ("t.yaml", "prompt: '{{ a }}'\nitems:\n  - {a: 1}\n  - {b: 2}\n", "t.yaml:4", "nothing in a"),
+        ("t.yaml", "prompt: '{{ a }}{{ b }}'\nitems:\n  - {a: 1, b: 1}\n  - {b: 2}\n", "t.yaml:4", "'a' is undefined"),
         ("t.yaml", "prompt: '{% if mod %}x{% endif %}y'\nitems: [{mood: 1}]\n", "t.yaml:2", "Did you mean 'mood'"),
         ("t.yaml", "prompt: \"{{ ''.__class__.__mro__ }}\"\n", "t.yaml", "unsafe"),
         ("t.yaml", "prompt: \"{{ 'x' * 10**10 }}\"\n", "t.yaml", "longer than"),
+        ("t.yaml", "prompt: 'Q: {{ a }}'\nitems:\n  - {a: 1}\n  - {id: Total, a: ''}\n", "t.yaml:4", "nothing in a"),
         ("t.yaml", "prompt_file: gone.md\n", "t.yaml:1", "no file"),
         pytest.param("t.yaml", BOMB, "t.yaml", "aliases", id="alias bomb"),
         ("t.yaml", "a: &a [*a]\n", "t.yaml:1", "nested"),

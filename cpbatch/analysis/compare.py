@@ -9,7 +9,7 @@ from cpbatch.analysis.results import Floats, Indices
 from cpbatch.analysis.sequential import Evidence, anytime_interval
 from cpbatch.analysis.sides import Side
 from cpbatch.analysis.summary import Comparison, Delta
-from cpbatch.units import count
+from cpbatch.units import count, p_value
 
 MOSTLY = 0.9
 _NOTABLY = 1.5
@@ -139,9 +139,8 @@ def _sentence(c: Comparison) -> str:
     left_out = f" Left out: {left_out}." if left_out else ""
     if c.difference is None or c.interval is None or c.p is None:
         return f"{c.b} against {c.a}: no item is graded on both sides, so there is no rate to compare.{left_out}"
-    p = "p < 0.001" if c.p < 0.001 else f"p = {c.p:.2g}"
     low, high = (f"{100 * edge:+.1f}" for edge in c.interval)
-    figures = f"{100 * c.difference:+.1f} points ({low} to {high}) on {count(c.pairs, 'item')}, {p}."
+    figures = f"{100 * c.difference:+.1f} points ({low} to {high}) on {count(c.pairs, 'item')}, {p_value(c.p)}."
     if c.winner:
         return f"{c.b} is {'better' if c.winner == c.b else 'worse'} than {c.a}: {figures}{left_out}"
     more = f" A gap of this size would take about {c.more_items:,} more items to show." if c.more_items else ""

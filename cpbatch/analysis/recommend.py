@@ -82,7 +82,8 @@ class Field:
             text = (
                 f"within 5 points of the best, {figures(cheapest)} is the cheapest and {figures(fastest)} the fastest."
             )
-        sure = all(self._surely_close(pick, other, category) for pick in {cheapest, fastest} for other in rates)
+        rivals = [side for side in tallies if self._pairing(self._sides[0], side).same_items]
+        sure = all(self._surely_close(pick, other, category) for pick in {cheapest, fastest} for other in rivals)
         text = f"{label}: {text}{'' if sure else ' The sample is too small to be sure.'}{left_out}"
         return Recommendation(
             category=category, best=best.name, cheapest=cheapest.name, fastest=fastest.name, sure=sure, text=text

@@ -106,7 +106,7 @@ def _decimal(sign: str | None, digits: str) -> Decimal:
 
 
 def _expected(value: object) -> Decimal:
-    text = as_text(value).strip().removeprefix("+")
+    text = unicodedata.normalize("NFKC", as_text(value)).strip().lstrip("+$€£¥")
     if not (found := _NUMBER.fullmatch(text)) or text.startswith("0,"):
         raise ValueError(f"{brief(text)} is not a plain number such as 1234.5, with a point for decimals and no unit")
     return _decimal(*found.groups())

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from cpbatch import __version__
 from cpbatch.cli import deciding, output, reading, running, starting
 from cpbatch.errors import Error
+from cpbatch.version import __version__
 
 app = typer.Typer(
     help="Run thousands of prompts through isolated `claude -p` processes, and get numbers you can trust.",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from cpbatch.analysis.summary import Comparison, Delta, Effect, Summary, Tally, VariantSummary
 from cpbatch.report import REHEARSAL
-from cpbatch.units import count, latency, money
+from cpbatch.units import count, latency, money, p_value
 
 _LISTED = 10
 _MOST_ROWS = 120
@@ -90,9 +90,32 @@ def _limited(table: Table) -> Iterator[Block]:
     yield from [Detail(f"{hidden:,} more rows are in --format json.")] * (hidden > 0)
 
 
+def headline(summary: Summary) -> str | None:
+    """Who won and how surely; or, for one variant, its rate and how that stands to the baseline."""
+    graded = [variant for variant in summary.variants if variant.graded]
+    if not graded:
+        return None
+    for variant in graded:
+        own = [c for c in summary.comparisons if variant.name in (c.a, c.b)]
+        if own and len(own) == len(summary.variants) - 1 and all(c.winner == variant.name for c in own):
+            rivals = "each of the others" if len(own) > 1 else own[0].a if own[0].b == variant.name else own[0].b
+            surely = p_value(max(c.p or 0 for c in own))
+            return f"{variant.name} wins with {percent(variant.rate)}: it beats {rivals} ({surely})."
+    top = max(graded, key=lambda variant: variant.rate or 0)
+    if len(summary.variants) > 1:
+        return (
+            f"No overall winner: {top.name} has the top rate, {percent(top.rate)}, but is not shown to beat the rest."
+        )
+    changes = [c for c in (summary.baseline.comparisons if summary.baseline else ()) if c.winner]
+    since = "".join(f", {'better' if c.winner == c.b else 'worse'} than {c.a}" for c in changes)
+    return f"{top.name} passes {percent(top.rate)} of {top.graded:,} graded ({_span(top.interval)}){since}."
+
+
 def _overview(summary: Summary) -> Iterator[Block]:
     if summary.rehearsal:
         yield REHEARSAL
+    if text := headline(summary):
+        yield text
     for run in summary.runs:
         cost = "cost unknown" if run.cost_usd is None else f"{money(run.cost_usd)} at list prices"
         cost += f" ({money(run.judge_cost_usd)} of it for the judge)" if run.judge_cost_usd else ""

@@ -56,8 +56,7 @@ def _item(group: list[Answer], variants: list[Variant], whole: bool) -> Iterator
         if len(set(texts.values())) == 1:
             texts = {"": texts.popitem()[1]}
         for name, text in texts.items():
-            if not whole and len(text) > _EXCERPT:
-                text = f"{text[: _EXCERPT // 2]} [...] {text[-_EXCERPT // 2 :]}"
+            text = text if whole else excerpt(text, _EXCERPT)
             if text:
                 asked.add_row(Text(printable(f"{part} {name}".strip())), Text(printable(text)))
     yield asked
@@ -66,7 +65,7 @@ def _item(group: list[Answer], variants: list[Variant], whole: bool) -> Iterator
 
 
 def _results(group: list[Answer], variants: list[Variant]) -> Table:
-    expected = "\n".join(_expectation(check) for check in group[0].item.expect)
+    expected = "\n".join(expectation(check) for check in group[0].item.expect)
     columns: dict[str, list[str]] = {
         "answer": [answer.record.text or "" for answer in group],
         "expected": [expected if not index or _did_not_pass(answer) else "" for index, answer in enumerate(group)],
@@ -87,5 +86,9 @@ def _results(group: list[Answer], variants: list[Variant]) -> Table:
     return table
 
 
-def _expectation(check: dict[str, object]) -> str:
+def expectation(check: dict[str, object]) -> str:
     return " ".join(as_text(check[key]) for key in ("type", "path", "value") if key in check)
+
+
+def excerpt(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length // 2]} [...] {text[-length // 2 :]}"

@@ -25,6 +25,8 @@ class Prepared:
 
 
 def prepare(task: Task, options: Options, services: Services, *, needs_cli: bool = True) -> Prepared:
+    if not task.name and not options.out:
+        raise InputError("a task made in Python needs a run folder", hint="Give it a `name`, or pass `out`.")
     folder = RunFolder(options.out or RUNS / (task.name + ".offline" * options.offline))
     manifest = _manifest(folder, task, options)
     chosen = _shuffled(task, manifest, options) if options.until_decided else select(task.items, options)

@@ -1,9 +1,10 @@
 """From what the user points at to a validated Task."""
 
 import os
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from cpbatch.checks.code import Function
 from cpbatch.checks.values import as_text
 from cpbatch.errors import InputError, suggest
 from cpbatch.records import Item, Variant
-from cpbatch.task import limits, schema, templates
+from cpbatch.task import limits, objects, schema, templates
 from cpbatch.task.columns import Columns
 from cpbatch.task.expect import Expectations
 from cpbatch.task.rows import READERS, UNTYPED, from_objects, parse_json, read_rows
@@ -57,7 +58,13 @@ class Task:
         return [*self.variants, self.judge] if self.judge else self.variants
 
 
-def load(source: str | os.PathLike[str], overrides: Overrides) -> Task:
+def load(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Overrides) -> Task:
+    if isinstance(source, Mapping):
+        name = str(source.get("name") or "")
+        if not re.fullmatch(r"(\w[\w .-]*)?", name):
+            raise InputError("a name has only letters, digits, spaces, dots and dashes", "task['name']")
+        keys = objects.document({key: value for key, value in source.items() if key != "name"})
+        return _Loader(keys, parse(keys), Path(), overrides).task(name, None)
     path, document = _open(Path(source))
     name = path.resolve().parent.name if path.name in _TASK_FILES else path.stem
     return _Loader(document, parse(document), path.parent, overrides).task(name, path)
@@ -98,8 +105,22 @@ class _Loader:
         expectations = Expectations(entries, self.folder)
         used |= expectations.columns
         self._read_items(task, Columns(frozenset(used)), required=used - optional)
+        self._refuse_empty_rows(task)
         self._add_grading(task, expectations)
         return task
+
+    def _refuse_empty_rows(self, task: Task) -> None:
+        """A row of totals or notes would be sent as a bare template, and its answer graded."""
+        own = [
+            templates.template(text) for v in task.variants for text in (v.system, v.prompt or "{{ prompt }}") if text
+        ]
+        columns = sorted({column for template in own for column in template.columns})
+        if not columns or columns == ["prompt"] or not all(template.is_plain for template in own):
+            return
+        for item, place in zip(task.items, task.places, strict=True):
+            if item.id != self.spec.control and not any(as_text(item.row.get(name)).strip() for name in columns):
+                hint = f"Remove the row. If that is meant, say so in the template with {{% if {columns[0]} %}}."
+                raise InputError(f"this row has nothing in {' or '.join(columns)}", place, hint)
 
     def _add_grading(self, task: Task, expectations: Expectations) -> None:
         spec = self.spec
@@ -165,7 +186,7 @@ class _Loader:
             place = self.document.place("models", index) if index >= 0 else "--model"
             if name in variants:
                 raise InputError(f"two variants are named {name!r}", place, "Give each its own `name` in the task.")
-            if entry.model.startswith("-") or len(entry.model.split()) != 1:
+            if not re.fullmatch(r"\w[!-~]*(?<![.,;])", entry.model.strip(), re.ASCII):
                 raise InputError(f"{entry.model!r} is not a model name", place)
             variants[name] = Variant(
                 name=name,

@@ -9,13 +9,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cpbatch.checks.values import fold
 from cpbatch.errors import InputError
 from cpbatch.task import limits
 from cpbatch.task.columns import Columns
 from cpbatch.task.text import read_bytes, read_text
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
 
 Rows = Iterator[tuple[str, dict[str, Any]]]
 """Each row with its place, as `file:line`."""
@@ -49,7 +52,7 @@ def read_xlsx(path: Path, columns: Columns, _encoding: str | None) -> Rows:
         data.seek(0)
         book = CalamineWorkbook.from_filelike(data)
         sheets = {
-            sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+            sheet.name: _cells(book.get_sheet_by_name(sheet.name, load_merged_cells=True))
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible
         }
@@ -67,6 +70,16 @@ def read_xlsx(path: Path, columns: Columns, _encoding: str | None) -> Rows:
     if others and any(best):
         raise InputError(f"sheets {name!r} and {others[0]!r} both look like the items", path, "Hide all but one.")
     return _rows(itertools.islice(lines(name), headers[name][1] - 1, None), columns, f"{path}[{name}]")
+
+
+def _cells(sheet: "CalamineSheet") -> list[list[Any]]:
+    """A cell that is merged down over several rows belongs to each of them."""
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        for row in rows[top + 1 : bottom + 1]:
+            if left < len(row) and any(cell != "" for cell in row):
+                row[left] = rows[top][left]
+    return rows
 
 
 def _shown(cell: object) -> str:

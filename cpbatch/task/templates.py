@@ -71,6 +71,7 @@ class Template:
         parts = re.split(r"\{\{ *([^\W\d]\w*) *\}\}", source)
         plain = set(parts[1::2]) <= self.columns and not re.search(r"\{[{%#]|\{$|\r", "\n".join(parts[::2]), re.M)
         self._parts = parts if plain else None
+        self.is_plain = plain
         self.only_column = parts[1] if plain and len(parts) == 3 and not parts[0] + parts[2] else None
 
     def render(self, row: Mapping[str, Any]) -> str:

@@ -12,7 +12,7 @@ EXTENSIONS = {"6": (9,), "6/9": (9, 14), "7": (10,), "9": (10, 14), "11": (10, 1
 EXTENSIONS |= {"maj7": (11,), "maj9": (11, 14), "maj13": (11, 14, 21), "": ()}
 ADDED = {"add9": 14, "b9": 13, "#9": 15, "#11": 18, "b13": 20}
 SYMBOL = re.compile(
-    r"(?P<root>[A-G][#b]?)(?P<triad>m(?!aj)|dim|aug|)(?P<extension>6/9|(?:maj)?\d+|)(?P<fifth>b5|)"
+    r"(?P<root>[A-G][#b]?)(?P<triad>m(?!aj)|dim|aug|)(?P<extension>6/9|(?:maj)?(?:[679]|1[13])|)(?P<fifth>b5|)"
     r"\(?(?P<colour>sus[24]|add9|[#b]\d+|)\)?(?:/(?P<bass>[A-G][#b]?))?"
 )
 

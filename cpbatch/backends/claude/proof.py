@@ -13,7 +13,6 @@ import msgspec
 import platformdirs
 from msgspec import Struct
 
-from cpbatch import __version__
 from cpbatch.backends.children import Children
 from cpbatch.backends.claude.command import Launch
 from cpbatch.backends.claude.environment import Login
@@ -24,6 +23,7 @@ from cpbatch.backends.standin import Request, Response, StandIn, rehearse
 from cpbatch.errors import SetupError
 from cpbatch.records import Cache, Call, digest
 from cpbatch.store import files
+from cpbatch.version import __version__
 
 T = TypeVar("T")
 
