@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 CLI = $$($(BIN)/python -c "from cpbatch.backends.claude.locate import bundled; print(bundled())")
 
-.PHONY: demo test lint
+.PHONY: demo test lint test-real generated
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -18,5 +18,21 @@ test: .venv/installed
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	for platform in linux darwin win32; do $(BIN)/mypy --platform $$platform || exit 1; done
 	$(BIN)/lint-imports
+
+# A real small model behind both backends. Needs micromamba; downloads about 400 MB once, into .real/.
+test-real: .venv/installed .real/smollm2.gguf .real/llama
+	$(BIN)/pytest tests/real/golden.py --quiet --capture=no
+
+.real/smollm2.gguf: | .venv/installed
+	$(BIN)/python -m pip install --quiet gguf huggingface_hub ml_dtypes safetensors
+	mkdir -p .real
+	$(BIN)/python tests/real/convert.py $@
+
+.real/llama:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge "llama.cpp=*=cpu*"
+
+# The files that are generated from the code. A test fails if one is out of date.
+generated: .venv/installed
+	$(BIN)/python -m tests.generated

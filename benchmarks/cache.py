@@ -12,6 +12,7 @@ import random
 import time
 
 from benchmarks.bench import plain_script, timed, world, write_task
+from tests.harness import answer
 
 rng = random.Random(0)
 
@@ -38,13 +39,21 @@ class Meter:
         marks = [(end, key, mark) for end, key, mark in ends if mark and end >= 1024]
         assert sum(bool(mark) for _, _, mark in ends) <= 4
         paid = max((end for end, key, _ in ends if key in self.entries and marks and end <= marks[-1][0]), default=0)
-        cost = 0.1 * paid
+        read, cost = paid, 0.1 * paid
         for end, _, mark in marks:
             cost += max(end - paid, 0) * (2 if mark.get("ttl") == "1h" else 1.25)
             paid = max(paid, end)
         self.costs.append(cost + tokens - paid)
         time.sleep(0.1)
         self.entries.update(key for _, key, _ in marks)
+        usage = {
+            "input_tokens": tokens - paid,
+            "cache_read_input_tokens": read,
+            "cache_creation_input_tokens": paid - read,
+        }
+        return answer(
+            request, "A grade.", usage={name: int(count) for name, count in usage.items()} | {"output_tokens": 3}
+        )
 
 
 def ratio(model, system, template, own, items=60, repeats=1):

@@ -39,13 +39,11 @@ def main(path, keep=None):
             print(f"{variant['name']}: {variant['pass']} of {variant['graded']}")
         for c in summary["comparisons"]:
             fewer = []
-            for trial in range(TRIALS):
+            for trial in range(TRIALS if c["p_uncorrected"] < 1e-6 else 3):
                 before, out = api.count, f"runs/{c['a']}-{c['b']}-{trial}"
                 timed("run", "task", "-m", c["a"], "-m", c["b"], "--until-decided", "--out", out)
                 fewer.append(2 * len(rows) / (api.count - before))
                 assert report(out)["comparisons"][0]["winner"] in (c["winner"], None)
-                if c["p_uncorrected"] > 1e-6:
-                    break
             print(
                 f"{c['a']} against {c['b']}: {c['only_a']} and {c['only_b']}, p = {c['p_uncorrected']:.2g}; "
                 f"--until-decided made {statistics.median(fewer):.1f}x fewer calls (median of {len(fewer)})"

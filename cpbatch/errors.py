@@ -1,7 +1,8 @@
 """Mistakes that the user can fix. Each says where, what, and what to do."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class Error(Exception):
@@ -28,6 +29,15 @@ class SetupError(Error):
 
 class RunFolderError(Error):
     """A run folder is missing, in use, unwritable or another task's."""
+
+
+@contextmanager
+def needs_extra(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        hint = f'In the cpbatch checkout, run: pip install ".[{name}]"'
+        raise SetupError(f"this needs the extra `{name}`: {error.name} is not installed", hint=hint) from None
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -36,6 +36,8 @@ class RunOptions(TypedDict, total=False):
     max_cost: float
     allow_overage: bool
     until_decided: bool
+    no_sandbox: bool
+    cluster: str
 
 
 class Run:

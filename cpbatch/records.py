@@ -4,13 +4,16 @@ import hashlib
 import json
 from typing import Any, Literal, get_args
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 FORMAT = 1
 """The version of the run folder's files and of the keys in them."""
 
 CLAUDE = "claude"
 """The provider of every model that is reached through the CLI."""
+
+VERIFY = "verify"
+"""The provider of calls that run a case's scripts and ask no model."""
 
 Status = Literal["ok", "invalid", "refused", "truncated", "error", "pending"]
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -21,7 +24,8 @@ Fault = Literal[
     "limit",  # a plan window is full: wait for its reset
     "login",  # no call can succeed until the user signs in
     "model",  # this model does not exist for this account
-    "billing",  # going on would fail, or bill the wrong account
+    "account",  # going on would fail, bill the wrong account, or be unsafe
+    "unreachable",  # nothing listens at the address: an outage if it has answered before
     "call",  # this request will fail the same way each time
 ]
 
@@ -66,6 +70,50 @@ class Cache(Struct, frozen=True):
     """Also mark the system prompt and the whole turn, for this long."""
 
 
+class Case(Struct, frozen=True, kw_only=True):
+    """A workspace case, as bytes, so that it can travel to another machine."""
+
+    setup: dict[str, bytes] = {}
+    verify: dict[str, bytes] = {}
+    solution: dict[str, bytes] = {}
+    setup_digest: str = ""
+    verify_digest: str = ""
+    """Of all that shapes a verdict: the set-up, the verify files and their time limit."""
+    tools: tuple[str, ...]
+    max_turns: int
+    verify_timeout: float = 30
+    readable: tuple[str, ...] = ()
+    """Folders that the sandbox shows besides the system's."""
+    origin: str = ""
+    """The task's folder, which the sandbox hides."""
+
+
+class Change(Struct, gc=False, omit_defaults=True):
+    """What a path in a workspace has become."""
+
+    kind: Literal["file", "folder", "link", "gone"]
+    text: str | None = None
+    """A text file's content, or a link's target."""
+    data: bytes | None = None
+    executable: bool = False
+
+
+class Verification(Struct, gc=False, omit_defaults=True):
+    digest: str
+    passed: bool
+    output: str
+
+
+class Work(Struct, gc=False, omit_defaults=True):
+    """What an agent did in its workspace."""
+
+    tool_calls: list[dict[str, Any]] = []
+    changes: dict[str, Change] | None = None
+    """None if they were too large to keep."""
+    diff: str = ""
+    verification: Verification | None = None
+
+
 class Call(Struct, frozen=True):
     """One fully rendered request."""
 
@@ -78,10 +126,18 @@ class Call(Struct, frozen=True):
     max_tokens: int | None = None
     cache: Cache = Cache()
     timeout: float = 600
+    case: Case | None = None
+    changes: dict[str, Change] | None = None
+    """For a VERIFY call: the stored changes to verify. With None, it verifies the case's solution."""
 
     def identity(self, address: str) -> str:
         """A hash of all that shapes the answer. Changing it makes every stored answer look missing."""
-        return digest(FORMAT, self.provider, address, self.model, self.effort, self.system, self.prompt, self.schema)
+        parts = [self.provider, address, self.model, self.effort, self.system, self.prompt, self.schema]
+        if self.case and self.provider == VERIFY:
+            return digest(FORMAT, VERIFY, self.case.verify_digest, to_builtins(self.changes))
+        if self.case:
+            return digest(FORMAT, *parts, self.case.setup_digest, sorted(self.case.tools), self.case.max_turns)
+        return digest(FORMAT, *parts)
 
 
 class Usage(Struct, gc=False):
@@ -127,6 +183,9 @@ class Record(Struct, gc=False, omit_defaults=True, kw_only=True):
     cli_version: str | None = None
     finished_at: str | None = None
     max_tokens: int | None = None
+    work: Work | None = None
+    dropped: list[str] = []
+    """Parameters that the provider refused, and that the call was made without."""
     fault: Fault | None = None
     retry_after: float | None = None
     quota: Quota | None = None
@@ -134,6 +193,10 @@ class Record(Struct, gc=False, omit_defaults=True, kw_only=True):
     """The call's status before this attempt, so that counts can be carried forward from any line."""
     grading: bool = False
     """Made to grade another call's answer."""
+
+
+def failure(cause: str, fault: Fault = "transient", cost_usd: float | None = None) -> Record:
+    return Record(status="error", error=cause, fault=fault, cost_usd=cost_usd)
 
 
 def supersedes(new: Status, old: Status) -> bool:

@@ -51,7 +51,7 @@ class Command:
 
     def __call__(self, *arguments, code=0, **options):
         command = [*CPBATCH, *map(str, arguments)]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=150, **options)
+        result = subprocess.run(command, capture_output=True, text=True, **{"timeout": 150} | options)
         assert "Traceback" not in result.stderr, result.stderr
         assert result.returncode == code, result.stdout + result.stderr
         return result

@@ -2,10 +2,14 @@
 
 import json
 import os
+import re
+import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -111,3 +115,47 @@ def survivors(root):
         if process.info["status"] != "zombie" and any(str(root) in part for part in process.info["cmdline"] or ()):
             found.append(process)
     return found
+
+
+def agent(steps):
+    """A script that makes the tool calls `steps(request, workspace)` gives, one a turn, and then stops."""
+
+    def script(request):
+        workspace = re.search(r"Primary working directory: ([^\s\\]+)", json.dumps(request.body))[1]
+        turn = sum(message["role"] == "assistant" for message in request.body["messages"])
+        calls = steps(request, workspace)
+        return answer(request, [tool_block(calls[turn][1], calls[turn][0])] if turn < len(calls) else "Done.")
+
+    return script
+
+
+def write_case(name, setup="echo 1 > n", verify="grep -q 2 n", folder="cases", **more):
+    files = {"task.md": f"Do {name}.", "setup.sh": setup, "verify.sh": verify}
+    Path(folder, name).mkdir(parents=True, exist_ok=True)
+    for file, text in (files | {f"{script}.sh": text for script, text in more.items()}).items():
+        Path(folder, name, file).write_text(text + "\n")
+    return folder
+
+
+@contextmanager
+def dask_cluster(workers, threads):
+    """A real scheduler and worker processes on loopback. Yields the address and the workers."""
+
+    def start(*arguments):
+        command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1", "--no-dashboard"]
+        command += ["--dashboard-address", "127.0.0.1:0", "--scheduler-file", str(file)]
+        processes.append(subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True))
+        return processes[-1]
+
+    file, processes = Path(tempfile.mkdtemp(dir="."), "scheduler.json"), []
+    try:
+        start("scheduler", "--port", "0")
+        for worker in [start("worker", "--no-nanny", "--nthreads", str(threads)) for _ in range(workers)]:
+            assert any("Registered to" in line for line in worker.stderr)
+        for process in processes:
+            threading.Thread(target=process.stderr.read, daemon=True).start()
+        yield json.loads(file.read_text())["address"], processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()

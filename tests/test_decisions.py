@@ -30,7 +30,7 @@ def test_twelve_of_fifteen_against_nine_is_undecided(cpbatch):
     assert "undecided" in c["text"]
     assert f"about {c['more_items']} more items" in c["text"]
     assert {d["metric"]: d["difference"] for d in c["deltas"]}["latency_ms"] == 2000
-    assert (len(c["slower"]), c["dearer"]) == (10, [])
+    assert (len(c["slower"]), c["dearer"]) == (15, [])
 
 
 def test_several_comparisons_are_corrected(cpbatch):

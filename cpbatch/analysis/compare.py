@@ -14,7 +14,6 @@ from cpbatch.units import count, p_value
 MOSTLY = 0.9
 _NOTABLY = 1.5
 _NOTICEABLE_MS = 100
-_NAMED = 10
 
 
 class Pairing:
@@ -126,7 +125,7 @@ def _risen(pairing: Pairing, metric: str, at_least: float) -> list[str]:
         return []
     items, a, b = _paired(pairing, metric)
     risen = np.flatnonzero((b >= _NOTABLY * a) & (b - a > at_least))
-    return [pairing.a.ids[index] for index in items[risen[np.argsort((a - b)[risen], kind="stable")][:_NAMED]]]
+    return [pairing.a.ids[index] for index in items[risen[np.argsort((a - b)[risen], kind="stable")]]]
 
 
 def _sentence(c: Comparison) -> str:

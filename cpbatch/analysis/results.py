@@ -70,6 +70,8 @@ class Results:
         record, grade, texts = answer.record, answer.grade, self.texts[answer.variant]
         if record.cli_version:
             texts.cli_versions.add(record.cli_version)
+        if record.dropped:
+            texts.problems[f"made without {' and '.join(record.dropped)}, which the provider refused"] += 1
         if record.status == "error":
             texts.problems[f"ended in error: {(record.error or '')[:200]}"] += 1
         elif grade and (grade.broken or grade.unmeasured):

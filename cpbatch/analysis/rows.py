@@ -36,6 +36,7 @@ def rows(folder: RunFolder) -> Iterator[dict[str, Any]]:
                 "turns": record.turns,
                 "cli_version": record.cli_version,
                 "finished_at": record.finished_at,
+                **({"work": msgspec.to_builtins(record.work)} if record.work else {}),
                 **marker,
             }
 

@@ -6,7 +6,7 @@ from cpbatch.records import Call, Record
 
 
 class Backend(Protocol):
-    async def __call__(self, call: Call) -> Record:
+    async def __call__(self, call: Call, /) -> Record:
         """A failure is a record with a fault, not an exception."""
 
     async def release(self) -> None:

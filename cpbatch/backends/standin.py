@@ -1,4 +1,4 @@
-"""A stand-in for the Messages API on loopback, for the isolation proof and for rehearsals."""
+"""A stand-in for the Messages and Chat Completions APIs on loopback, for the isolation proof and for rehearsals."""
 
 import json
 import random
@@ -31,7 +31,13 @@ class Request:
         return "".join(block["text"] for block in content if not block["text"].startswith("<system-reminder>"))
 
     @property
+    def is_chat(self) -> bool:
+        return self.path.endswith("/chat/completions")
+
+    @property
     def schema(self) -> dict[str, Any] | None:
+        if "response_format" in self.body:
+            return dict(self.body["response_format"]["json_schema"]["schema"])
         return next((tool["input_schema"] for tool in self.body.get("tools", []) if tool["name"] == OUTPUT_TOOL), None)
 
 
@@ -72,6 +78,12 @@ def stream(items: Iterable[dict[str, Any]]) -> Response:
     return Response("".join(f"event: {item['type']}\ndata: {json.dumps(item)}\n\n" for item in items).encode())
 
 
+def completion(request: Request, content: str | None, finish: str = "stop", **usage: Any) -> Response:
+    choice = {"message": {"role": "assistant", "content": content}, "finish_reason": finish}
+    body = {"model": request.body["model"], "choices": [choice], "usage": usage}
+    return Response(json.dumps(body).encode(), headers={"content-type": "application/json"})
+
+
 def rehearse(request: Request, known: Iterable[Schema] = ()) -> Response:
     """A placeholder answer, with token counts estimated from the length of the request."""
     block, stop = text_block(placeholder.TEXT), "end_turn"
@@ -80,6 +92,9 @@ def rehearse(request: Request, known: Iterable[Schema] = ()) -> Response:
         block, stop = tool_block(own.wrap(placeholder.placeholder(own, random.Random()))), "tool_use"
     asked = json.dumps([request.body.get(part) for part in ("tools", "system", "messages")], ensure_ascii=False)
     usage = {"input_tokens": len(asked) // 4, "output_tokens": len(json.dumps(block)) // 4}
+    if request.is_chat:
+        content = block["text"] if sent is None else json.dumps(block["input"])
+        return completion(request, content, prompt_tokens=len(asked) // 4, completion_tokens=len(content) // 4)
     return stream(events(request.body["model"], [block], usage, stop))
 
 

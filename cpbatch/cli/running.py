@@ -15,7 +15,7 @@ from cpbatch.units import count
 if TYPE_CHECKING:
     from cpbatch.runner.session import Outcome, Preview
 
-_TASK = "A folder with a task.yaml, a YAML file, or a table with a prompt column."
+_TASK = "A folder with a task.yaml, a YAML file, a table with a prompt column, or a folder of workspace cases."
 
 
 def _value(metavar: str, help: str, *names: str) -> Any:
@@ -30,6 +30,7 @@ Models = Annotated[list[str] | None, _value("MODEL", "A model, or a variant's na
 Claude = Annotated[Path | None, _value("PATH", "The CLI to run. Also read from CPBATCH_CLAUDE.")]
 Billing = Annotated[str | None, _value("WHO", "subscription (default), or api to let keys and gateways through.")]
 Out = Annotated[Path | None, _value("DIR", "The run folder. Default: runs/<name>.")]
+NoSandbox = Annotated[bool, _flag("--no-sandbox", "Run code that a model wrote with all your rights.")]
 
 
 def run(
@@ -57,6 +58,8 @@ def run(
     max_cost: Annotated[float | None, _value("USD", "A cap on this run folder's cost at list prices.")] = None,
     allow_overage: Annotated[bool, _flag("--allow-overage", "Go on into paid overage.")] = False,
     until_decided: Annotated[bool, _flag("--until-decided", "Stop a comparison once its winner is safe.")] = False,
+    no_sandbox: NoSandbox = False,
+    cluster: Annotated[str | None, _value("ADDRESS", "Send the calls to the workers of this Dask scheduler.")] = None,
 ) -> None:
     """Make the calls that the run folder lacks, grade them and print a summary. The same command again resumes."""
     given = {name: value for name, value in locals().items() if name not in ("task", "dry_run")}
@@ -70,7 +73,7 @@ def run(
     options = Options.of(**given)
     _end_on_signals()
     loaded = load(task, options.overrides)
-    if loaded.path and is_outdated(loaded.path.parent):
+    if loaded.path and is_outdated(loaded.path if loaded.path.is_dir() else loaded.path.parent):
         say(f"A newer version of this task has shipped. `cpbatch init {loaded.name}` merges it with your edits.")
     if offline:
         say(REHEARSAL)
@@ -120,7 +123,7 @@ def _conclude(outcome: "Outcome") -> None:
     kinds = {stop.kind for stop in outcome.stops}
     for stop in outcome.stops:
         say(f"Stopped: {stop.reason}")
-    if "login" in kinds:
+    if any((stop.kind, stop.provider) == ("login", "claude") for stop in outcome.stops):
         say(LOGIN_HINT)
     if kinds:
         say("Every answer so far is stored. Run the same command again to resume.")
@@ -139,6 +142,7 @@ def doctor(
     out: Out = None,
     claude: Claude = None,
     billing: Billing = None,
+    no_sandbox: NoSandbox = False,
 ) -> None:
     """Check the CLI, the kind of login, isolation and a task. Spends nothing."""
     from cpbatch.runner.doctor import examine
@@ -146,7 +150,9 @@ def doctor(
 
     _end_on_signals()
     healthy = True
-    for finding in examine(task, Options.of(model=model, out=out, claude=claude, billing=billing)):
+    for finding in examine(
+        task, Options.of(model=model, out=out, claude=claude, billing=billing, no_sandbox=no_sandbox)
+    ):
         healthy &= finding.ok
         text = textwrap.indent(printable(finding.text), " " * 16).lstrip()
         print(f"{'ok' if finding.ok else 'FAIL':<5} {finding.topic:<9} {text}", flush=True)

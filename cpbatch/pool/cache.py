@@ -11,6 +11,8 @@ _CLI_TOKENS = 250  # what the CLI adds after the prompt, which only its own mark
 
 def place_marks(call: Call, shared: Shared, rounds: float, round_seconds: float) -> Cache:
     """`rounds` is how often this prompt will be sent, and `round_seconds` how long it is between two times."""
+    if call.case:  # each turn reads the one before it
+        return Cache(whole="5m")
     split = _split(call.prompt, shared)
     head = _tokens(call.system) + _tokens(call.schema or "")
     total = head + _tokens(call.prompt) + _CLI_TOKENS

@@ -8,15 +8,19 @@ from typing import Literal
 from cpbatch.backends import Backend
 from cpbatch.pool.quota import Hold
 from cpbatch.pool.retry import Failures
-from cpbatch.records import Call, Record
+from cpbatch.records import CLAUDE, Call, Record
+
+StopKind = Literal[
+    "interrupted", "decided", "disk", "limit", "budget", "deadline", "failures", "login", "model", "account"
+]
 
 
 @dataclass(frozen=True)
 class Stop:
-    kind: Literal[
-        "interrupted", "decided", "disk", "limit", "budget", "deadline", "failures", "login", "model", "billing"
-    ]
+    kind: StopKind
     reason: str
+    provider: str | None = None
+    """Set where only one provider, or one of its models, has stopped."""
 
 
 @dataclass(eq=False)
@@ -62,6 +66,7 @@ class Provider:
     backend: Backend
     jobs: int
     min_interval: float = 0
+    max_failures: int | None = None
     gate: Gate = field(default_factory=Gate)
     lanes: list["Lane"] = field(default_factory=list)
     stop: Stop | None = None
@@ -71,6 +76,10 @@ class Provider:
     failures_in_a_row: int = 0
     login_failed_at: float | None = None
     first_failure: tuple[float, str] | None = None
+
+    def halt(self, kind: StopKind, cause: str) -> None:
+        skipped = "" if self.name == CLAUDE else f"{self.name} is skipped: "
+        self.stop = Stop(kind, skipped + cause, self.name)
 
     def has_room(self, now: float) -> bool:
         room = self.gate.flying + 1 <= min(self.jobs, self.throttled_to)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from cpbatch.pool import retry
 from cpbatch.pool.lanes import Job, Lane, Provider, Stop
 from cpbatch.pool.quota import Hold, limit_hold, usage_holds
-from cpbatch.records import Call, Quota, Record
+from cpbatch.records import CLAUDE, Call, Quota, Record, failure
 from cpbatch.store.journal import Spend
 from cpbatch.units import clock, duration, money, timestamp
 
@@ -105,7 +105,7 @@ class Pool:
             stop = lane.stop or lane.provider.stop or self._stop
             if stop and stop.kind == "failures":  # with every call tried, the run has reached its end
                 stops += [stop] if lane.has_untried() else []
-            elif stop and (lane.has_work() or stop.kind in ("login", "model", "billing")):
+            elif stop and (lane.has_work() or stop.kind in ("login", "model", "account")):
                 stops.append(stop)
         return list(dict.fromkeys(stops))
 
@@ -172,7 +172,7 @@ class Pool:
         if provider.answers or not provider.first_failure or now <= provider.first_failure[0] + retry.UNPROVEN:
             return True
         if not provider.gate.flying:
-            provider.stop = Stop("failures", f"no call to {provider.name} has succeeded: {provider.first_failure[1]}")
+            provider.halt("failures", f"no call has succeeded: {provider.first_failure[1]}")
         return False
 
     async def _follow(self, lane: Lane, job: Job, call: Call, attempt: asyncio.Future[Record], started: float) -> None:
@@ -226,8 +226,14 @@ class Pool:
 
     def _failed(self, lane: Lane, job: Job, record: Record, now: float) -> bool:
         provider, cause = lane.provider, record.error or "unknown cause"
-        if record.fault in ("login", "model", "billing"):
-            provider.stop = Stop(record.fault, cause)
+        if record.fault == "model" and provider.name != CLAUDE:
+            lane.stop = Stop("model", f"{provider.name}/{lane.model} is skipped: {cause}", provider.name)
+            return True
+        if record.fault in ("login", "model", "account"):
+            provider.halt(record.fault, cause)
+            return True
+        if record.fault == "unreachable" and not provider.answers:
+            provider.halt("account", cause)
             return True
         if record.fault == "throttle":
             provider.throttled_to = max(min(provider.throttled_to, provider.jobs) / 2, 1)
@@ -244,10 +250,8 @@ class Pool:
             lane.backing_off.append(job)
             return False
         provider.failures_in_a_row += 1
-        if provider.failures_in_a_row >= self.limits.max_failures:
-            provider.stop = Stop(
-                "failures", f"{provider.failures_in_a_row} calls in a row failed, the last with: {cause}"
-            )
+        if provider.failures_in_a_row >= (provider.max_failures or self.limits.max_failures):
+            provider.halt("failures", f"{provider.failures_in_a_row} calls in a row failed, the last with: {cause}")
         return True
 
 
@@ -255,5 +259,5 @@ def _outcome(attempt: asyncio.Future[Record]) -> Record:
     if attempt.cancelled():
         return Record(status="pending", error="ended in mid-call")
     if error := attempt.exception():  # a reply of a shape never seen must not take the other calls down with it
-        return Record(status="error", error=f"cpbatch could not handle this call: {error!r}", fault="call")
+        return failure(f"cpbatch could not handle this call: {error!r}", "call")
     return attempt.result()

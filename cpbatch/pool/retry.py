@@ -29,7 +29,7 @@ class Failures:
 
     def delay(self, record: Record, now: float, retries: int | None, rng: random.Random) -> float | None:
         """Seconds until the next attempt, or None to give up."""
-        if record.fault not in ("transient", "throttle"):
+        if record.fault not in ("transient", "throttle", "unreachable"):
             return None
         # A failure that is billed each time is not an outage, and is not worth five minutes.
         spent = now - self.since > OUTAGE or self.paid >= _PAID_ATTEMPTS if retries is None else self.count > retries

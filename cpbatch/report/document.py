@@ -152,7 +152,7 @@ def _cost_cells(tally: Tally) -> list[str]:
 def _costs(variants: list[VariantSummary]) -> Iterator[Block]:
     if not any(variant.answered_at for variant in variants):
         return
-    takes_turns = any((variant.mean_turns or 0) > 2 for variant in variants)
+    takes_turns = any(variant.mean_turns and variant.mean_turns != 1 for variant in variants)
     rows = [
         [
             v.name,

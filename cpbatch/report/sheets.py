@@ -27,7 +27,7 @@ def _table(folder: RunFolder) -> Iterator[list[Any]]:
     fields: list[str] = []
     whole_output = False
     for row in rows(folder):
-        fields = fields or list(row)
+        fields = list(row) if len(row) > len(fields) else fields
         whole_output |= not isinstance(row["output"], dict | None)
         for name, keys in inner.items():
             if isinstance(row[name], dict) and (name == "row" or len(keys) <= _MOST_FIELDS):
@@ -44,7 +44,7 @@ def _table(folder: RunFolder) -> Iterator[list[Any]]:
             outputs[name] = name, None
     yield [*(f"row.{key}" if key in outputs else key for key in inputs), *outputs]
     for row in rows(folder):
-        cells = (row[name] if key is None else (row[name] or {}).get(key) for name, key in outputs.values())
+        cells = (row.get(name) if key is None else (row[name] or {}).get(key) for name, key in outputs.values())
         yield [*map(row["row"].get, inputs), *cells]
 
 

@@ -1,6 +1,7 @@
 """Each item's prompts and answers, for reading in a terminal."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 
 from rich.console import RenderableType
@@ -61,6 +62,14 @@ def _item(group: list[Answer], variants: list[Variant], whole: bool) -> Iterator
                 asked.add_row(Text(printable(f"{part} {name}".strip())), Text(printable(text)))
     yield asked
     yield _results(group, variants)
+    for answer in group:
+        if work := answer.record.work:
+            used = Counter(call["name"] for call in work.tool_calls)
+            tools = ", ".join(f"{name} x{number}" for name, number in used.items()) or "no tools"
+            label = f"{variants[answer.variant].name} #{answer.repeat}: {answer.record.turns} turns, {tools}"
+            yield Text("\n" + printable(label), "dim")
+            for line in printable(work.diff or "no file changed").splitlines():
+                yield Text(line, {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], ""))
     yield ""
 
 

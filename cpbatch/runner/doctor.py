@@ -1,6 +1,7 @@
 """Checks of the CLI, the login and a task that spend nothing."""
 
 import asyncio
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +10,14 @@ from cpbatch.backends.claude.backend import other_payer
 from cpbatch.backends.claude.command import Launch
 from cpbatch.backends.claude.events import Event
 from cpbatch.backends.claude.process import Exited, Process
+from cpbatch.backends.machine import Machine
 from cpbatch.errors import Error, SetupError
-from cpbatch.records import Call
+from cpbatch.records import VERIFY, Call
 from cpbatch.runner.loop import block_on
 from cpbatch.runner.options import Options
 from cpbatch.runner.prepare import prepare
-from cpbatch.runner.services import Services
-from cpbatch.task.load import load
+from cpbatch.runner.services import Services, settings
+from cpbatch.task.load import Task, load
 from cpbatch.units import count
 
 LOGIN_HINT = "Sign in with `claude auth login`, or rehearse without an account: `cpbatch run TASK --offline`."
@@ -29,8 +31,8 @@ class Finding:
 
 
 def examine(source: Path | None, options: Options) -> Iterator[Finding]:
-    with Services(options) as services:
-        yield from _guarded("CLI", _cli(services, options))
+    with Machine(settings(options)) as machine:
+        yield from _guarded("CLI", _cli(machine, options))
     if source:
         yield from _guarded("task", _task(source, options))
 
@@ -42,25 +44,25 @@ def _guarded(topic: str, findings: Iterator[Finding]) -> Iterator[Finding]:
         yield Finding(topic, str(error), ok=False)
 
 
-def _cli(services: Services, options: Options) -> Iterator[Finding]:
-    binary = services.prover.binary
+def _cli(machine: Machine, options: Options) -> Iterator[Finding]:
+    binary = machine.prover.binary
     yield Finding("CLI", f"Claude Code {binary.version} at {binary.path}")
-    proof = block_on(services.prover.proof(again=True))
+    proof = block_on(machine.prover.proof(again=True))
     yield Finding("isolation", "no canary leaked: instructions, memory, settings, hooks, keys, files named in a prompt")
     reuse = "a rewound process sends the same request as a fresh one"
     yield Finding("reuse", reuse if proof.reusable else "failed its proof, so each call will start its own process")
-    account = block_on(_account(services))
+    account = block_on(_account(machine))
     yield _login(account, options)
-    if withheld := services.login.withheld:
+    if withheld := machine.login.withheld:
         yield Finding("withheld", ", ".join(withheld) + " (--billing api lets them through)")
     additions = proof.additions + ["(and, under a stored login, your e-mail address)"] * ("subscriptionType" in account)
     yield Finding("additions", "besides your system prompt and prompt, the CLI sends:\n\n" + "\n\n".join(additions))
 
 
-async def _account(services: Services) -> Event:
-    process = Process(services.prover.binary, Launch.of(Call(model="sonnet", prompt="")), services.children)
+async def _account(machine: Machine) -> Event:
+    process = Process(machine.prover.binary, Launch.of(Call(model="sonnet", prompt="")), machine.children)
     try:
-        await asyncio.wait_for(process.start(services.login, services.children.folder()), 60)
+        await asyncio.wait_for(process.start(machine.login, machine.children.folder()), 60)
     except (Exited, TimeoutError) as error:
         raise SetupError(f"it does not start under your login: {error or 'no answer'}") from None
     finally:
@@ -83,5 +85,31 @@ def _task(source: Path, options: Options) -> Iterator[Finding]:
         prepared = prepare(task, options, services)
         for variant, written in zip(task.models, prepared.written_models, strict=True):
             services.check(variant, written)
+        if task.cases:
+            services.check_workspaces(agent=True)
+            yield from _solutions(task, services)
+        for name, provider in task.providers.items():
+            missing = provider.api_key_env and not os.environ.get(provider.api_key_env)
+            yield Finding(
+                "provider",
+                f"{name} at {provider.base_url}" + f": {provider.api_key_env} is not set" * bool(missing),
+                not missing,
+            )
     models = ", ".join(variant.model for variant in task.variants)
     yield Finding("task", f"{count(len(task.items), 'item')}, {count(prepared.plan.layout.calls, 'call')} to {models}")
+
+
+def _solutions(task: Task, services: Services) -> Iterator[Finding]:
+    verify = services.site.backend(VERIFY)
+    faults = 0
+    for name, case in task.cases.items():
+        record = block_on(verify(Call(provider=VERIFY, model=VERIFY, prompt="", case=case)))
+        verdict = record.work and record.work.verification
+        if record.error or (case.solution and verdict and not verdict.passed):
+            faults += 1
+            yield Finding(
+                "case", f"{name}: {record.error or f'the solution fails. {verdict and verdict.output}'}", ok=False
+            )
+    if not faults:
+        solved = sum(bool(case.solution) for case in task.cases.values())
+        yield Finding("cases", f"all {len(task.cases)} fail before any work, and {solved} pass with their solution")

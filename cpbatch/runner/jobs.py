@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cpbatch.pool.cache import place_marks
 from cpbatch.pool.lanes import Job
-from cpbatch.records import Call, Record
+from cpbatch.records import CLAUDE, Call, Record
 from cpbatch.runner.gradebook import Gradebook, Slot
 from cpbatch.runner.options import Options
 from cpbatch.runner.tracker import Tracker
@@ -51,7 +51,7 @@ class Jobs:
         return Job(-1, lambda: replace(call, timeout=self.options.timeout), store, settle)
 
     def _marked(self, call: Call, variant: int, shared: Shared) -> Call:
-        if self.plan.task.spec.cache == "off":
+        if self.plan.task.spec.cache == "off" or call.provider != CLAUDE:
             return call
         rounds = self.work.calls(variant) / self.work.items_with_calls[variant]
         round_seconds = self.work.per_round() * self.tracker.latency / self.options.jobs

@@ -56,6 +56,8 @@ class Options(BaseModel):
     max_cost: Annotated[float, Field(ge=0)] | None = None
     allow_overage: bool = False
     until_decided: bool = False
+    no_sandbox: bool = False
+    cluster: str | None = None
 
     @classmethod
     def of(cls, **given: Any) -> Self:

@@ -2,10 +2,12 @@
 
 import os
 import secrets
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from cpbatch.errors import InputError, RunFolderError, SetupError
+from cpbatch.records import CLAUDE
 from cpbatch.runner.options import Options
 from cpbatch.runner.services import Services
 from cpbatch.runner.work import select
@@ -32,16 +34,13 @@ def prepare(task: Task, options: Options, services: Services, *, needs_cli: bool
     chosen = _shuffled(task, manifest, options) if options.until_decided else select(task.items, options)
     written = [variant.model for variant in task.models]
     for variant in task.models:
+        if variant.provider != CLAUDE:
+            continue
         if variant.model not in manifest.models:
-            try:
-                services.prover  # noqa: B018  # finds the CLI
-            except SetupError:
-                if needs_cli:
-                    raise
-                continue
-            manifest.models[variant.model] = services.probe(variant.model, variant.effort).model
-        variant.model = manifest.models[variant.model]
-    addresses = {variant.provider: services.address(variant.provider) for variant in task.variants}
+            with nullcontext() if needs_cli else suppress(SetupError):
+                manifest.models[variant.model] = services.probe(variant).model
+        variant.model = manifest.models.get(variant.model, variant.model)
+    addresses = {variant.provider: services.address(variant.provider) for variant in task.models}
     return Prepared(folder, manifest, Plan(task, addresses), chosen, written)
 
 

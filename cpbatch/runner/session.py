@@ -15,7 +15,7 @@ import msgspec
 from cpbatch.errors import Error, RunFolderError
 from cpbatch.pool.lanes import Lane, Provider, Stop
 from cpbatch.pool.pool import Pool
-from cpbatch.records import CLAUDE, Call, Grade, Status, Variant
+from cpbatch.records import CLAUDE, VERIFY, Call, Grade, Status, Variant
 from cpbatch.runner.gradebook import Gradebook, Slot
 from cpbatch.runner.jobs import Jobs
 from cpbatch.runner.loop import block_on
@@ -118,7 +118,7 @@ class _Session:
         )
         self._tracker = Tracker(self._progress, options.limits)
         self._jobs = Jobs(self._plan, self._work, options, journal, grades, self._tracker, self._follow_up)
-        self._grading_lane: Lane | None = None
+        self._grading_lanes: dict[str, Lane] = {}
         self._race = self._start_race() if options.until_decided else None
         self._saved = 0.0
 
@@ -127,6 +127,8 @@ class _Session:
         variants = {index: variant for index, variant in enumerate(task.variants) if self._work.calls(index)}
         for index, variant in variants.items():
             self._services.check(variant, self._prepared.written_models[index])
+        if variants and task.cases:
+            self._services.check_workspaces(agent=True)
         try:
             self._folder.save_plan(self._prepared.manifest, self._plan.layout, self._plan.items)
             self._journal.open_for_writing()
@@ -153,15 +155,18 @@ class _Session:
         return Outcome(self._folder, [] if decided else stops, errors, self._tracker.attempts > 0, decided)
 
     def _open_lanes(self, variants: dict[int, Variant]) -> list[Provider]:
-        judge = self._plan.task.judge
-        if judge:
-            self._services.check(judge, self._prepared.written_models[-1])
-        providers = self._services.providers([*variants.values(), *filter(None, [judge])])
+        task, graders = self._plan.task, []
+        if task.judge:
+            self._services.check(task.judge, self._prepared.written_models[-1])
+            graders.append(task.judge)
+        if task.cases:
+            self._services.check_workspaces(agent=False)
+            graders.append(Variant(VERIFY, VERIFY, VERIFY))
+        providers = self._services.providers([*variants.values(), *graders])
         for index, variant in variants.items():
             self._pool.lanes.append(Lane(providers[variant.provider], variant.model, self._jobs.answers(index)))
-        if judge:
-            self._grading_lane = Lane(providers[judge.provider], judge.model)
-            self._pool.lanes.append(self._grading_lane)
+        self._grading_lanes = {grader.provider: Lane(providers[grader.provider], grader.model) for grader in graders}
+        self._pool.lanes += self._grading_lanes.values()
         if self._options.billing == "subscription":
             self._recall_quota()
         return list(providers.values())
@@ -189,8 +194,8 @@ class _Session:
 
     def _follow_up(self) -> None:
         for key in list(self._grades.needed):
-            assert self._grading_lane
-            self._pool.push(self._grading_lane, self._jobs.grading(key, self._grades.needed.pop(key)))
+            call = self._grades.needed.pop(key)
+            self._pool.push(self._grading_lanes[call.provider], self._jobs.grading(key, call))
         if self._race and (winner := self._race.winner()) is not None:
             name, items = self._plan.layout.variants[winner].name, count(self._race.weighed, "item")
             self._pool.stop(Stop("decided", f"{name} wins, after {items}"))

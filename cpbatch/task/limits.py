@@ -12,6 +12,7 @@ PROMPT_CHARS = 8_000_000
 DEPTH = 64
 CALLS = 10_000_000
 SHEET_BYTES = 1_000_000_000  # unzipped
+CASE_BYTES = 100_000_000
 
 
 def check_depth(value: Any, place: str) -> None:

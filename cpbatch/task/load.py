@@ -12,13 +12,14 @@ from typing import Any
 from cpbatch.checks.base import Check
 from cpbatch.checks.code import Function
 from cpbatch.checks.values import as_text
+from cpbatch.checks.verify import Verify
 from cpbatch.errors import InputError, suggest
-from cpbatch.records import Item, Variant
-from cpbatch.task import limits, objects, schema, templates
+from cpbatch.records import CLAUDE, Case, Item, Variant
+from cpbatch.task import cases, limits, objects, providers, schema, templates
 from cpbatch.task.columns import Columns
 from cpbatch.task.expect import Expectations
 from cpbatch.task.rows import READERS, UNTYPED, from_objects, parse_json, read_rows
-from cpbatch.task.spec import TaskSpec, VariantSpec, parse
+from cpbatch.task.spec import ProviderSpec, TaskSpec, VariantSpec, parse
 from cpbatch.task.tables import Rows
 from cpbatch.task.text import read_text
 from cpbatch.task.yaml import Document, read_yaml
@@ -50,6 +51,10 @@ class Task:
     """Where each item was read."""
     checks: list[list[Check]] = field(default_factory=list)
     """Each item's."""
+    cases: dict[str, Case] = field(default_factory=dict)
+    """By id, in a task of workspace cases."""
+    providers: dict[str, ProviderSpec] = field(default_factory=dict)
+    """Those that its models use."""
     judge: Variant | None = None
     measure: Function | None = None
 
@@ -67,14 +72,20 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Override
         return _Loader(keys, parse(keys), Path(), overrides).task(name, None)
     path, document = _open(Path(source))
     name = path.resolve().parent.name if path.name in _TASK_FILES else path.stem
-    return _Loader(document, parse(document), path.parent, overrides).task(name, path)
+    loader = _Loader(document, parse(document), path.parent, overrides)
+    if loader.spec.items is None and (folders := cases.find(path.parent)):
+        loader.cases = {folder.name: cases.read(folder, loader.spec) for folder in folders}
+    return loader.task(name, path.parent if loader.cases and path.name in _TASK_FILES else path)
 
 
 def _open(path: Path) -> tuple[Path, Document]:
     if path.is_dir():
         found = next((path / name for name in _TASK_FILES if (path / name).is_file()), None)
+        if found is None and cases.find(path):
+            return path / _TASK_FILES[0], Document(str(path), {})
         if found is None:
-            raise InputError("this folder has no task.yaml", path)
+            hint = "This is one case: run the folder that holds it." if (path / "task.md").exists() else None
+            raise InputError("this folder has no task.yaml and no workspace case", path, hint)
         path = found
     if not path.exists():
         neighbours = [str(other) for other in path.parent.glob("*")]
@@ -92,10 +103,13 @@ class _Loader:
     spec: TaskSpec
     folder: Path
     overrides: Overrides
+    cases: dict[str, Case] = field(default_factory=dict)
 
     def task(self, name: str, path: Path | None) -> Task:
         repeats = self.overrides.repeats or self.spec.repeats
         task = Task(name, path, self.spec, self._variants(), repeats, self._schema())
+        task.cases = self.cases
+        self._check_kind(task)
         sources = [source for variant in task.variants for source in (variant.system, variant.prompt) if source]
         used = {column for source in sources for column in templates.template(source).columns}
         if any(variant.prompt is None for variant in task.variants):
@@ -107,7 +121,19 @@ class _Loader:
         self._read_items(task, Columns(frozenset(used)), required=used - optional)
         self._refuse_empty_rows(task)
         self._add_grading(task, expectations)
+        names = {variant.provider for variant in task.models} - {CLAUDE}
+        task.providers = {name: providers.settle(name, self.spec, self.document) for name in sorted(names)}
         return task
+
+    def _check_kind(self, task: Task) -> None:
+        """Tools are for workspace cases alone, and an agent is the CLI's."""
+        foreign = {"schema_"} if self.cases else {"tools", "max_turns", "verify_timeout", "sandbox_read"}
+        for key in (name.rstrip("_") for name in foreign & self.spec.model_fields_set):
+            problem = f"`{key}` is {'not' if self.cases else 'only'} for a folder of workspace cases"
+            raise InputError(problem, self.document.place(key))
+        for variant in task.variants if self.cases else ():
+            if variant.provider != CLAUDE:
+                raise InputError("workspace cases need the CLI's agent, so they take no other provider", variant.name)
 
     def _refuse_empty_rows(self, task: Task) -> None:
         """A row of totals or notes would be sent as a bare template, and its answer graded."""
@@ -127,10 +153,13 @@ class _Loader:
         untyped = isinstance(spec.items, str) and spec.items.lower().endswith(UNTYPED)
         for item, place in zip(task.items, task.places, strict=True):
             item.expect, checks = expectations.of(item.row, place, untyped)
+            if case := self.cases.get(item.id):
+                item.expect.append({"type": "verify", "value": f"verify.sh@{case.verify_digest[:8]}"})
+                checks.append(Verify(case))
             task.checks.append(checks)
             for check in item.expect:
                 if check["type"] == "judge":
-                    task.judge = task.judge or Variant("judge", spec.judge.model, effort=spec.judge.effort)
+                    task.judge = task.judge or self._judge()
                     check["model"] = spec.judge.model  # another judge is another check, when runs are compared
         expectations.warn_of_skipped()
         try:
@@ -143,6 +172,10 @@ class _Loader:
                 raise InputError(f"no item has the id {spec.control!r}", place, suggest(spec.control, ids[:10_000]))
             if not task.measure:
                 raise InputError("a `control` needs a `measure` to be compared by", place)
+
+    def _judge(self) -> Variant:
+        provider, model = providers.split(self.spec.judge.model, self.spec, self.document.place("judge"))
+        return Variant("judge", model, provider, self.spec.judge.effort)
 
     def _file(self, name: str, *address: str | int) -> Path:
         path = self.folder / Path(name.replace("\\", "/")).expanduser()
@@ -186,11 +219,11 @@ class _Loader:
             place = self.document.place("models", index) if index >= 0 else "--model"
             if name in variants:
                 raise InputError(f"two variants are named {name!r}", place, "Give each its own `name` in the task.")
-            if not re.fullmatch(r"\w[!-~]*(?<![.,;])", entry.model.strip(), re.ASCII):
-                raise InputError(f"{entry.model!r} is not a model name", place)
+            provider, model = providers.split(entry.model, self.spec, place)
             variants[name] = Variant(
                 name=name,
-                model=entry.model.strip(),
+                model=model,
+                provider=provider,
                 effort=effort,
                 system=system if own_system is None else own_system,
                 prompt=prompt if own_prompt is None else own_prompt,
@@ -200,6 +233,8 @@ class _Loader:
 
     def _rows(self, columns: Columns) -> tuple[str, Rows]:
         items, place = self.spec.items, self.document.place("items")
+        if self.cases:
+            return str(self.folder), (cases.row(self.folder / name) for name in self.cases)
         if isinstance(items, str):
             path = self._file(items, "items")
             return str(path), read_rows(path, columns, self.overrides.encoding or self.spec.encoding)

@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from cpbatch.checks.values import as_text
 from cpbatch.errors import InputError
 from cpbatch.records import Call, Item, Variant
@@ -89,7 +91,8 @@ class Plan:
             _warn_of_late_fixed_text(task.variants)
 
     def call(self, item: Item, variant: int) -> Call:
-        return render(self.layout.variants[variant], item, self._schema)
+        call = render(self.layout.variants[variant], item, self._schema)
+        return replace(call, case=self.task.cases[item.id]) if self.task.cases else call
 
     def shared(self, variant: int, call: Call) -> Shared:
         return self._shared[variant].get(call.system) or Shared("")

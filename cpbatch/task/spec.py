@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeFloat, PositiveInt, ValidationError
 
 from cpbatch.errors import InputError, suggest
 from cpbatch.task.yaml import Document
+from cpbatch.units import parse_duration
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
@@ -60,6 +61,41 @@ def _named(value: Any) -> Any:
 _Variant = Annotated[VariantSpec, BeforeValidator(_named, json_schema_input_type=str | VariantSpec)]
 
 
+def _seconds(value: Any) -> Any:
+    try:
+        return parse_duration(value, "") if isinstance(value, str) else value
+    except InputError as error:
+        raise ValueError(f"{error.problem}, such as 2s") from None
+
+
+Seconds = Annotated[NonNegativeFloat, BeforeValidator(_seconds, json_schema_input_type=str | float)]
+Tool = Annotated[Literal["Read", "Edit", "Write", "Glob", "Grep", "Bash"], BeforeValidator(lambda n: str(n).title())]
+
+
+class Prices(_Spec):
+    """In dollars per million tokens."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cached_input: NonNegativeFloat | None = None
+
+
+class ProviderSpec(_Spec):
+    base_url: Annotated[str, Field(pattern=r"^https?://[^\s/@?#]+(/[^\s?#]*)?$")] | None = None
+    """Up to, and without, /chat/completions."""
+    api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")] | None = None
+    """The name of the environment variable that holds the key."""
+    jobs: PositiveInt | None = None
+    min_interval: Seconds = 0
+    """The least time between the starts of two calls."""
+    max_failures: PositiveInt | None = None
+    prices: Prices | None = None
+    limit_parameter: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    """What this service calls the output limit."""
+    check_model: bool = True
+    """Whether a reply that names another model is an error."""
+
+
 class TaskSpec(_Asking):
     """A cpbatch task."""
 
@@ -82,10 +118,20 @@ class TaskSpec(_Asking):
     """`file.py:function`, called as function(answer, row), which returns a mapping of names to numbers."""
     control: str | None = None
     """The id of the item that the others are measured against."""
+    providers: dict[str, ProviderSpec] = {}
+    """OpenAI-compatible services, for models written as provider/model."""
+    tools: Annotated[list[Tool], Listed] = ["Read", "Edit", "Write", "Glob", "Grep"]
+    """For workspace cases: what the agent may use."""
+    max_turns: PositiveInt = 30
+    """For workspace cases: more than this is a fail."""
+    verify_timeout: Seconds = Field(30, gt=0)
+    """For workspace cases: how long verify.sh may take."""
+    sandbox_read: Annotated[list[str], Listed] = []
+    """For workspace cases: folders that the sandbox shows, read-only, besides the system's."""
     cache: Annotated[Literal["auto", "off"], BeforeValidator(_switch)] = "auto"
 
 
-_NESTED: dict[object, type[BaseModel]] = {"models": VariantSpec, "judge": ModelSpec}
+_NESTED: dict[object, type[BaseModel]] = {"models": VariantSpec, "judge": ModelSpec, "providers": ProviderSpec}
 
 
 def parse(document: Document) -> TaskSpec:
@@ -97,7 +143,7 @@ def parse(document: Document) -> TaskSpec:
         error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
     address = error["loc"]
     if error["type"] == "extra_forbidden":
-        fields = (_NESTED[address[0]] if len(address) > 1 else TaskSpec).model_fields
+        fields = (Prices if len(address) > 3 else _NESTED[address[0]] if len(address) > 1 else TaskSpec).model_fields
         known = [field.alias or name for name, field in fields.items()]
         raise InputError(f"unknown key {address[-1]!r}", document.place(*address), suggest(str(address[-1]), known))
     name = ".".join(str(step) for step in address if isinstance(step, str))

@@ -7,14 +7,13 @@ from contextlib import suppress
 from datetime import date
 
 from cpbatch.backends.children import Children
-from cpbatch.backends.claude.command import Launch
+from cpbatch.backends.claude.command import Launch, Workplace
 from cpbatch.backends.claude.environment import Login
-from cpbatch.backends.claude.events import Event, Transcript, failure
-from cpbatch.backends.claude.locate import Binary
+from cpbatch.backends.claude.events import Event, Transcript
 from cpbatch.backends.claude.process import Exited, Process
 from cpbatch.backends.claude.proof import Prover, working_folder
 from cpbatch.errors import SetupError
-from cpbatch.records import Call, Record
+from cpbatch.records import Call, Record, failure
 from cpbatch.units import duration
 
 log = logging.getLogger(__name__)
@@ -46,15 +45,15 @@ class ClaudeBackend:
         self._starting = asyncio.Lock()
         self._next_start = 0.0
 
-    async def __call__(self, call: Call) -> Record:
-        launch, transcript = Launch.of(call), Transcript(call)
+    async def __call__(self, call: Call, workplace: Workplace | None = None) -> Record:
+        launch, transcript = Launch.of(call, workplace), Transcript(call)
         process, record = None, None
         try:
             async with asyncio.timeout(call.timeout):
                 process = await self._rewound(launch) or await self._new(launch)
                 if self._login.billing == "subscription" and (payer := other_payer(process.account)):
                     cause = f"Claude Code would bill {payer}, not a subscription. If you mean that, pass --billing api"
-                    record = Record(status="error", error=cause, fault="billing", cost_usd=0)
+                    record = failure(cause, "account", cost_usd=0)
                 else:
                     record = await process.ask(transcript)
         except TimeoutError:
@@ -62,9 +61,11 @@ class ClaudeBackend:
         except (Exited, OSError) as error:
             record = failure(f"the CLI ended without a result: {error}")
         except SetupError as error:
-            record = failure(str(error), "billing")
+            record = failure(str(error), "account", cost_usd=0)
         finally:
-            if process:
+            if process and workplace:  # it must be gone before anyone looks at its work
+                await process.end()
+            elif process:
                 self._put_back(process, clean=record is not None and record.status == "ok")
         return process.sign(record) if process else record
 
@@ -90,13 +91,11 @@ class ClaudeBackend:
 
     async def _new(self, launch: Launch) -> Process:
         async with self._starting:
-            if self._prover.binary.was_replaced():  # the CLI updated itself, and the proof was of the old one
-                self._prover = Prover(Binary.at(self._prover.binary.path), self._children)
             if not (await self._prover.proof()).reusable:
                 self._stop_reusing("failed the proof that a rewound process forgets")
             await asyncio.sleep(self._next_start - time.monotonic())
             self._next_start = time.monotonic() + _START_GAP
-        (cwd := working_folder()).mkdir(parents=True, exist_ok=True)
+        (cwd := launch.workplace.folder if launch.workplace else working_folder()).mkdir(parents=True, exist_ok=True)
         process = Process(self._prover.binary, launch, self._children)
         try:
             await process.start(self._login, cwd)

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from cpbatch.records import Call, Fault, Quota, Record, Status, Usage, Window
+from cpbatch.records import Call, Fault, Quota, Record, Status, Usage, Window, Work, failure
 from cpbatch.task.schema import schema
 
 Event = dict[str, Any]
@@ -18,12 +18,8 @@ _OUT_OF_ROOM = ("max_tokens", "model_context_window_exceeded")
 _FAULTS: dict[object, Fault] = {
     "authentication_failed": "login",
     "model_not_found": "model",
-    "billing_error": "billing",
+    "billing_error": "account",
 }
-
-
-def failure(cause: str, fault: Fault = "transient") -> Record:
-    return Record(status="error", error=cause, fault=fault)
 
 
 def same_model(asked: str, answered: str) -> bool:
@@ -53,6 +49,8 @@ class Transcript:
     """Feed it events up to the result. `verdict` is set as soon as letting the CLI go on would only cost more."""
 
     call: Call
+    by_alias: bool = False
+    """In a trial the call names an alias, and the model that answers is what is being found out."""
     verdict: Record | None = None
     result: Event | None = None
     model: str | None = None
@@ -60,6 +58,9 @@ class Transcript:
     _text: list[str] = field(default_factory=list)
     _arguments: list[str] = field(default_factory=list)
     _error: str | None = None
+    _tool_calls: list[Event] = field(default_factory=list)
+    _waited_ms: int = 0
+    _replies: int = 0
 
     def feed(self, event: Event) -> None:
         kind = event.get("type")
@@ -80,6 +81,7 @@ class Transcript:
         match event.get("type"):
             case "message_start":
                 self._stop_reason, self._text, self._arguments = None, [], []
+                self._replies += 1
             case "content_block_start":
                 self._arguments = [] if event["content_block"].get("type") == "tool_use" else self._arguments
             case "content_block_delta":
@@ -93,7 +95,7 @@ class Transcript:
             return Record(status="truncated", error="the answer hit the output limit")
         if self._stop_reason == "refusal":
             return Record(status="refused", error="the model declined to answer")
-        if self._stop_reason == "tool_use" and not self.call.schema:
+        if self._stop_reason == "tool_use" and not self.call.schema and not self.call.case:
             return failure("the model tried to call a tool, and has none")
         return None
 
@@ -104,17 +106,25 @@ class Transcript:
             return
         self.model = message.get("model")
         self._text += [block["text"] for block in message["content"] if block.get("type") == "text"]
-        if self.model and not same_model(self.call.model, self.model):
+        self._tool_calls += [
+            {"name": block["name"], "input": block["input"]}
+            for block in message["content"]
+            if block.get("type") == "tool_use"
+        ]
+        if self.model and not self.by_alias and not same_model(self.call.model, self.model):
             self.verdict = failure(f"{self.model} answered in place of {self.call.model}", "call")
 
     def _continuation(self) -> None:
         """The CLI asks the model to go on. Only its reminder to use the schema leads to a whole answer."""
         if self._stop_reason is None:
             self.verdict = failure("the reply was cut off in mid-stream")
-        elif not self.call.schema:
+        elif not self.call.schema and not self.call.case:
             self.verdict = failure("the reply was empty")
 
     def _retry(self, event: Event) -> None:
+        if self.call.case and self._tool_calls:  # to start again would pay for every turn so far a second time
+            self._waited_ms += round(event.get("retry_delay_ms") or 0)
+            return
         status = event.get("error_status")
         cause = f"API error {status} ({event.get('error')})" if status else "the connection to the API failed"
         self.verdict = failure(cause, "throttle" if status in (429, 529) else "transient")
@@ -126,9 +136,10 @@ class Transcript:
         record = self.verdict or self._conclude(result)
         record.text = record.text or "".join(self._text) or "".join(self._arguments) or None
         record.model = self.model
-        record.stop_reason = self._stop_reason
-        record.latency_ms = result.get("duration_ms")
-        record.turns = 1 if self.verdict else result.get("num_turns")
+        record.stop_reason = record.stop_reason or self._stop_reason
+        record.latency_ms = result["duration_ms"] - self._waited_ms if "duration_ms" in result else None
+        record.turns = self._replies if self.verdict or self.call.case else result.get("num_turns")
+        record.work = Work(self._tool_calls) if self.call.case else None
         if usage := result.get("usage"):
             record.usage = Usage(*(usage.get(name) or 0 for name in Usage.__struct_fields__))
         return record
@@ -138,12 +149,18 @@ class Transcript:
             return Record(status="refused", error="the model declined to answer")
         if result.get("subtype") in ("error_max_structured_output_retries", "error_max_turns") and self.call.schema:
             return Record(status="invalid", error=_cause(result))
+        if result.get("subtype") == "error_max_turns" and self.call.case:
+            return Record(status="ok", stop_reason="max_turns")
         if result.get("is_error"):
             return failure(_cause(result), self._fault(result))
         if self._stop_reason not in _WHOLE or result.get("terminal_reason", "completed") != "completed":
             return failure(f"the reply ended early ({self._stop_reason or 'cut off in mid-stream'})")
         if not self.call.schema:
-            return Record(status="ok") if "".join(self._text).strip() else failure("the reply was empty")
+            return (
+                Record(status="ok")
+                if "".join(self._text).strip() or self._tool_calls
+                else failure("the reply was empty")
+            )
         if "structured_output" in result:
             return self._structured(self.call.schema, result["structured_output"])
         if not self._text and not self._arguments:

@@ -1,8 +1,6 @@
 """One living CLI process: start it, ask it, rewind it, end it."""
 
 import asyncio
-import json
-import re
 import shutil
 import uuid
 from contextlib import suppress
@@ -17,6 +15,7 @@ from cpbatch.backends.claude.command import Launch, user_message
 from cpbatch.backends.claude.environment import Login
 from cpbatch.backends.claude.events import Event, Transcript, read_quota
 from cpbatch.backends.claude.locate import Binary
+from cpbatch.backends.replies import parse_reply
 from cpbatch.records import Quota, Record
 
 _PATIENCE = 10  # seconds, for what takes a healthy process a millisecond
@@ -122,15 +121,7 @@ class Process:
         assert self._child
         assert self._child.stdout
         while line := await self._child.stdout.readline():
-            if isinstance(event := _parse(line), dict):
+            if isinstance(event := parse_reply(line), dict):
                 return event
         said = (self._folder / "stderr.txt").read_text("utf-8", "replace").strip()[-500:]
         raise Exited(said or "it gave no reason")
-
-
-def _parse(line: bytes) -> object:
-    with suppress(ValueError):
-        return msgspec.json.decode(line)
-    with suppress(ValueError):  # JavaScript can hold half of a surrogate pair, which UTF-8 cannot
-        return json.loads(re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(json.loads(line), ensure_ascii=False)))
-    return None

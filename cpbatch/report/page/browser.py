@@ -98,6 +98,7 @@ def _fill(entries: dict[str, dict[str, Any]], source: Source) -> int:
                 own = {key: text for key, text in asked.items() if entry.setdefault(key, text) != text}
                 entry["variants"].append({"name": source.sides[answer.variant].name, "answers": [], **own})
             outcome = grade.grade if grade and grade.grade and record.status == "ok" else record.status
+            text = f"{record.text or ''}\n\n{record.work.diff}".strip() if record.work else record.text
             reason = record.error or (grade.reason if grade else None)
-            entry["variants"][-1]["answers"].append((outcome, fit(record.text), fit(reason)))
+            entry["variants"][-1]["answers"].append((outcome, fit(text), fit(reason)))
     return cut

@@ -11,7 +11,7 @@ function drawCharts() {
     plot_bgcolor: "transparent",
     font: { color: colour("--ink"), family: "system-ui, sans-serif", size: 13 },
     margin: { l: 8, r: 16, t: 8, b: 8, pad: 6 },
-    legend: { orientation: "h", x: 0, xref: "container", y: 1, yanchor: "bottom" },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
     xaxis: axis,
     yaxis: axis,
   };

@@ -1,0 +1,132 @@
+"""The backends of one machine: the user's own, or a cluster's worker. Nothing starts until it is needed."""
+
+import asyncio
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+
+from cpbatch.backends import Backend
+from cpbatch.backends.children import Children
+from cpbatch.backends.claude.backend import ClaudeBackend
+from cpbatch.backends.claude.command import Workplace
+from cpbatch.backends.claude.environment import Billing, Login
+from cpbatch.backends.claude.locate import Binary, locate
+from cpbatch.backends.claude.proof import Probe, Prover
+from cpbatch.backends.standin import StandIn, rehearse
+from cpbatch.backends.workspace import sandbox
+from cpbatch.backends.workspace.backend import WorkspaceBackend
+from cpbatch.errors import needs_extra
+from cpbatch.records import CLAUDE, VERIFY, Call, Record
+from cpbatch.task.schema import schema
+from cpbatch.task.spec import ProviderSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """It holds no secret, so it can be sent to a worker."""
+
+    claude: Path | None = None
+    billing: Billing = "subscription"
+    offline: bool = False
+    keep_warm: int = 0
+    sandboxed: bool = True
+    schema: str | None = None
+    tools: tuple[str, ...] | None = None
+    """Set for a task of workspace cases."""
+    providers: dict[str, ProviderSpec] = field(default_factory=dict)
+
+
+class Machine(ExitStack):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self._settings = settings
+        self._backends: dict[str, Backend] = {}
+        self._proving = asyncio.Lock()
+
+    @cached_property
+    def children(self) -> Children:
+        return self.enter_context(Children())
+
+    @cached_property
+    def prover(self) -> Prover:
+        return Prover(Binary.at(locate(self._settings.claude)), self.children)
+
+    @cached_property
+    def login(self) -> Login:
+        if self._settings.offline:
+            return Login.dummy(os.environ, self.children.folder(), self._stand_in.url)
+        return Login.inherit(os.environ, self._settings.billing)
+
+    @cached_property
+    def _stand_in(self) -> StandIn:
+        known = [schema(self._settings.schema)] if self._settings.schema else []
+        return self.enter_context(StandIn(partial(rehearse, known=known)))
+
+    async def describe_login(self) -> tuple[str, tuple[str, ...]]:
+        """The address that answers the CLI, and the variables withheld from it."""
+        return self.login.address, self.login.withheld
+
+    async def probe(self, model: str, effort: str | None) -> Probe:
+        return await self.prover.probe(model, effort, self._settings.schema)
+
+    async def check_workspaces(self, agent: bool) -> None:
+        if self._settings.sandboxed:
+            sandbox.require(self.children.folder().resolve())
+        if agent:
+            await self._prove_confinement()
+
+    def backend(self, provider: str) -> Backend:
+        if provider not in self._backends:
+            self._backends[provider] = self._make(provider)
+        return self._backends[provider]
+
+    async def call(self, call: Call) -> Record:
+        return await self.backend(call.provider)(call)
+
+    async def release(self) -> None:
+        await asyncio.gather(*(backend.release() for backend in self._backends.values()))
+
+    def _make(self, provider: str) -> Backend:
+        settings = self._settings
+        if provider == VERIFY:
+            return WorkspaceBackend(self.children, None, sandboxed=settings.sandboxed)
+        if provider == CLAUDE:
+            cli = ClaudeBackend(self.prover, self.login, self.children, keep_warm=settings.keep_warm)
+            agents = WorkspaceBackend(self.children, partial(self._agent, cli), sandboxed=settings.sandboxed)
+            return _WithAgents(cli, agents)
+        with needs_extra("providers"):
+            import genai_prices  # noqa: F401  # it is used after a call has been paid for
+
+            from cpbatch.backends.chat import ChatBackend
+        spec = settings.providers[provider]
+        if settings.offline:
+            spec = spec.model_copy(update={"base_url": self._stand_in.url, "api_key_env": None})
+        return ChatBackend(provider, spec, os.environ.get(spec.api_key_env or "", "").strip() or None)
+
+    async def _agent(self, cli: ClaudeBackend, call: Call, workplace: Workplace) -> Record:
+        async with self._proving:  # it is done again only if the CLI has been replaced
+            await self._prove_confinement()
+        return await cli(call, workplace)
+
+    async def _prove_confinement(self) -> None:
+        def shell_for(folder: Path) -> Path:
+            return sandbox.Sandbox(folder).write_shell(self.children.folder().resolve())
+
+        uses_bash = self._settings.sandboxed and "Bash" in (self._settings.tools or ())
+        await self.prover.prove_confinement(shell_for if uses_bash else None)
+
+
+@dataclass
+class _WithAgents:
+    """One account, so one backend: a judge's plain calls and the agents share the plan's quota."""
+
+    cli: ClaudeBackend
+    agents: WorkspaceBackend
+
+    async def __call__(self, call: Call) -> Record:
+        return await (self.agents(call) if call.case else self.cli(call))
+
+    async def release(self) -> None:
+        await self.cli.release()

@@ -1,0 +1,52 @@
+"""`provider/model`, and the providers that need no settings."""
+
+import re
+
+from cpbatch.errors import InputError, suggest
+from cpbatch.records import CLAUDE, VERIFY
+from cpbatch.task.spec import Prices, ProviderSpec, TaskSpec
+from cpbatch.task.yaml import Document
+
+PRESETS = {
+    "openai": ProviderSpec(
+        base_url="https://api.openai.com/v1", api_key_env="OPENAI_API_KEY", limit_parameter="max_completion_tokens"
+    ),
+    "gemini": ProviderSpec(
+        base_url="https://generativelanguage.googleapis.com/v1beta/openai", api_key_env="GEMINI_API_KEY"
+    ),
+    "openrouter": ProviderSpec(
+        base_url="https://openrouter.ai/api/v1",
+        api_key_env="OPENROUTER_API_KEY",
+        limit_parameter="max_completion_tokens",
+    ),
+    "groq": ProviderSpec(
+        base_url="https://api.groq.com/openai/v1", api_key_env="GROQ_API_KEY", limit_parameter="max_completion_tokens"
+    ),
+    "ollama": ProviderSpec(base_url="http://localhost:11434/v1", jobs=1, prices=Prices(input=0, output=0)),
+}
+
+
+def split(written: str, spec: TaskSpec, place: str) -> tuple[str, str]:
+    """The provider and the model. A name with no provider goes to the CLI, and so does `claude/any/name`."""
+    written = written.strip()
+    provider, _, model = (
+        written.partition("/") if "/" in written and not written.startswith("arn:") else (CLAUDE, "", written)
+    )
+    if not re.fullmatch(r"\w[!-~]*(?<![.,;])", model, re.ASCII):
+        raise InputError(f"{written!r} is not a model name", place)
+    known = [name for name in (*spec.providers, *PRESETS, CLAUDE) if name != VERIFY]
+    if (provider := provider if provider in known else provider.lower()) not in known:
+        raise InputError(
+            f"unknown provider {provider!r}", place, f"{suggest(provider, known)} Others go under `providers`."
+        )
+    return provider, model
+
+
+def settle(name: str, spec: TaskSpec, document: Document) -> ProviderSpec:
+    """The task's settings over the preset's. A preset's key never goes to another address."""
+    own = spec.providers.get(name, ProviderSpec())
+    if own.base_url is None and name in PRESETS:
+        return PRESETS[name].model_copy(update={key: getattr(own, key) for key in own.model_fields_set - {"base_url"}})
+    if own.base_url is None:
+        raise InputError(f"the provider {name!r} needs a `base_url`", document.place("providers", name))
+    return own.model_copy(update={"base_url": own.base_url.rstrip("/").removesuffix("/chat/completions")})
