@@ -54,9 +54,8 @@ def cluster():
                 write_case(f"case-{number}")
             seconds.append(timed("run", "cases", "--cluster", address, "-j", 8).seconds)
             assert len(Path("runs/cases/results.jsonl").read_bytes().splitlines()) == 120
-    print(
-        f"120 two-second cases: {seconds[0]:.0f} s on one worker, {seconds[1]:.0f} s on two, {seconds[0] / seconds[1]:.2f}x"
-    )
+    one, two = seconds
+    print(f"120 two-second cases: {one:.0f} s on one worker, {two:.0f} s on two, {one / two:.2f}x")
 
 
 def http():

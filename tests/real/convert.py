@@ -47,8 +47,7 @@ names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layer
 for name, weights in load_file(fetch("model.safetensors")).items():
     if count := heads.get(name.split(".")[-2]):  # llama.cpp interleaves the two halves of each rotary head
         weights = weights.reshape(count, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
-    precision = np.float16 if weights.ndim > 1 else np.float32
-    writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), weights.astype(np.float32).astype(precision))
+    writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), weights.astype(np.float32))
 writer.write_header_to_file()
 writer.write_kv_data_to_file()
 writer.write_tensors_to_file()

@@ -14,7 +14,7 @@ from cpbatch.task.shipped import SHIPPED
 from tests.harness import wait_until
 
 ASSETS = Path(__file__).parents[2] / ".real"
-LIMIT = 96  # low enough that this wordy model is sometimes cut
+LIMIT = 200  # low enough that this wordy model is sometimes cut
 
 
 @pytest.fixture
@@ -22,7 +22,20 @@ def llama():
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [ASSETS / "llama/bin/llama-server", "--model", ASSETS / "smollm2.gguf", "--alias", "smollm2"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--temp", "0", "--parallel", "1", "--ctx-size", "4096"]
+    command += [
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "--temp",
+        "0",
+        "--repeat-penalty",
+        "1.2",
+        "--parallel",
+        "1",
+        "--ctx-size",
+        "4096",
+    ]
 
     def is_up():
         assert server.poll() is None
