@@ -76,6 +76,14 @@ def test_a_pinned_run_shows_what_a_prompt_edit_did(cpbatch, api, task):
     assert cpbatch.report()["baseline"]["comparisons"][0]["left_out"]["changed"] == 8
 
 
+def test_a_python_check_pairs_between_runs_until_its_file_changes(cpbatch, task):
+    task(2, expect={"type": "python", "value": "check.py:check"})
+    for out, verdict in (("first", True), ("same", True), ("changed", False)):
+        Path("task/check.py").write_text(f"def check(answer, row):\n    return {verdict}\n")
+        cpbatch("run", "task", "--out", out)
+    assert [compared(cpbatch, "first", other)[0]["pairs"] for other in ("same", "changed")] == [2, 0]
+
+
 def test_a_rehearsal_cannot_be_pinned_or_pass_a_gate(cpbatch, task):
     cpbatch("run", task(expect=RIGHT), "--offline")
     assert "rehearsal" in cpbatch("pin", "task.offline", code=2).stderr
@@ -114,11 +122,11 @@ def test_the_pareto_front_and_why_a_row_is_not_on_it(cpbatch):
         "twin": True,
         "cheap": True,
         "dominated": "dominated by best",
-        "no pass": "it has no pass",
-        "unpriced": "its cost is unknown",
-        "patchy": "it is under 90% graded",
-        "old": "it is stale, over 14 days old",
-        "other": "its items or checks are not those of best",
+        "no pass": "no pass",
+        "unpriced": "unknown cost",
+        "patchy": "under 90% graded",
+        "old": "stale, over 14 days old",
+        "other": "other items or checks than best",
     }
     assert report["recommendations"][0]["cheapest"] == "best"
     assert "old: this evidence is stale, 15 days old." in report["notes"]

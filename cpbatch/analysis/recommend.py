@@ -13,7 +13,7 @@ from cpbatch.units import latency, money
 
 STALE_DAYS = 14
 _CLOSE = 0.05 + 1e-9
-_UNKNOWN_COST = "its cost is unknown"
+_UNKNOWN_COST = "unknown cost"
 
 
 def age_in_days(variant: VariantSummary, now: float) -> float:
@@ -49,19 +49,22 @@ class Field:
 
     def _objection(self, side: Side, tally: Tally) -> str | None:
         if not self._pairing(self._sides[0], side).same_items:
-            return f"its items or checks are not those of {self._sides[0].name}"
+            return f"other items or checks than {self._sides[0].name}"
         if not tally.graded or tally.graded < MOSTLY * (tally.graded + tally.ungraded):
-            return "it is under 90% graded"
+            return "under 90% graded"
         if age_in_days(side.summary, self._now) > STALE_DAYS:
-            return f"it is stale, over {STALE_DAYS} days old"
+            return f"stale, over {STALE_DAYS} days old"
         if not tally.passed:
-            return "it has no pass"
+            return "no pass"
         return _UNKNOWN_COST if tally.cost_per_item_usd is None else None
 
     def _recommend(self, category: str | None, tallies: dict[Side, Tally]) -> Recommendation:
         label = category or "All items"
         objections = {side: why for side, tally in tallies.items() if (why := self._objection(side, tally))}
-        left_out = "".join(f" Not {side.name}: {why}." for side, why in objections.items())
+        left_out = "".join(
+            f" Not {' or '.join(side.name for side in objections if objections[side] == why)}: {why}."
+            for why in dict.fromkeys(objections.values())
+        )
         # A row of unknown cost cannot be recommended, but it still shows what rate is possible.
         rates = {s: t.rate or 0 for s, t in tallies.items() if objections.get(s, _UNKNOWN_COST) == _UNKNOWN_COST}
         best = max(rates, key=rates.__getitem__, default=None)

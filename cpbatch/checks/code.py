@@ -11,7 +11,6 @@ import traceback
 import types
 import weakref
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -40,13 +39,11 @@ class Row(dict[str, Any]):
             return default
 
 
-@dataclass(frozen=True)
 class Function:
-    """Its text names it and a hash of its source, so that a stored plan shows when a check has changed."""
+    """It is stored as its text: its name and a hash of its source, which shows when a check has changed."""
 
-    name: str
-    source: str
-    call: Callable[[Any, Row], Any]
+    def __init__(self, name: str, source: str, call: Callable[[Any, Row], Any]) -> None:
+        self.name, self.source, self.call = name, source, call
 
     def __str__(self) -> str:
         return f"{self.name}@{self.source}"

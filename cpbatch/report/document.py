@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from cpbatch.analysis.summary import Comparison, Delta, Effect, Summary, Tally, VariantSummary
+from cpbatch.analysis.summary import Comparison, Control, Delta, Effect, Summary, Tally, VariantSummary
 from cpbatch.report import REHEARSAL
 from cpbatch.units import count, latency, money, p_value
 
@@ -91,7 +91,9 @@ def _limited(table: Table) -> Iterator[Block]:
 
 
 def headline(summary: Summary) -> str | None:
-    """Who won and how surely; or, for one variant, its rate and how that stands to the baseline."""
+    """Who won and how surely; or, for one variant, its effects, or its rate against the baseline."""
+    if len(summary.controls) == len(summary.variants) == 1:
+        return _effects_found(summary.controls[0], summary.effects)
     graded = [variant for variant in summary.variants if variant.graded]
     if not graded:
         return None
@@ -259,8 +261,7 @@ def _output(variants: list[VariantSummary]) -> Iterator[Block]:
 def _effects(summary: Summary) -> Iterator[Block]:
     for control in summary.controls:
         own = [effect for effect in summary.effects if effect.variant == control.variant]
-        distinct = sum(effect.distinct for effect in own)
-        yield f"{control.variant}: {distinct:,} of {count(len(own), 'item')} differ from {control.item} beyond noise."
+        yield _effects_found(control, own)
         profile = ", ".join(f"{name} {number(mean)}" for name, mean in control.means.items())
         yield Detail(f"The control's own profile, from {count(control.answers, 'answer')}: {profile}")
         if idle := [effect.item for effect in own if not effect.distinct]:
@@ -269,6 +270,11 @@ def _effects(summary: Summary) -> Iterator[Block]:
             yield Detail(f"Nearly the same: {_listed(twins)}")
         header = ["item", "distance", "noise", "p", "compliance", "what moved"]
         yield from _limited(Table(header, [_effect_cells(effect) for effect in own], ("what moved",)))
+
+
+def _effects_found(control: Control, effects: list[Effect]) -> str:
+    found = f"{sum(effect.distinct for effect in effects):,} of {count(len(effects), 'item')}"
+    return f"On {control.variant}, {found} differ from the control ({control.item}) beyond noise."
 
 
 def _effect_cells(effect: Effect) -> list[str]:

@@ -55,7 +55,8 @@ function column(variant) {
 function entry(item) {
   const heading = [element("b", "", item.id), item.category ? element("span", "detail", item.category) : ""];
   const preview = element("span", "detail preview", item.prompt.slice(0, 200));
-  const details = element("details", "", element("summary", "", ...heading, ...item.variants.map(score), preview));
+  const scores = element("span", "scores", ...item.variants.map(score));
+  const details = element("details", "", element("summary", "", ...heading, scores, preview));
   const fill = () => details.append(...asked(item), element("div", "side-by-side", ...item.variants.map(column)));
   details.addEventListener("toggle", fill, { once: true });
   return details;
