@@ -59,6 +59,8 @@ class Variant(Struct, omit_defaults=True):
     system: str | None = None
     prompt: str | None = None
     max_tokens: int | None = None
+    twin: int = 0
+    """How many of the task's earlier variants ask the very same. Each has its own answers, whichever are picked."""
 
 
 class Cache(Struct, frozen=True):

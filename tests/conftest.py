@@ -76,7 +76,7 @@ def cpbatch():
     yield (command := Command())
     for process in command.started:
         process.kill()
-        process.communicate()
+        process.wait()
 
 
 @pytest.fixture

@@ -33,6 +33,14 @@ def graded(source, text=None, item=0, output=None):
         ({"type": "regex_all", "value": ["^a", "z$"]}, ["a to z"], ["a to y", "b to z"]),
         ({"type": "number", "value": 1234.5}, ["7, so $1,234.50.", "答えは１２３４.５です"], ["1234.5, not 7", "none"]),
         ({"type": "number", "value": -5}, ["x = -5", "−5", "-$5", "答えは-5"], ["5", "pages 3-5"]),
+        ({"type": "number", "value": -70000}, [r"\boxed{-\$70{,}000}", r"–70,\!000 m^2", "－７０，０００"], ["70,000"]),
+        ({"type": "json_path", "path": "$.a[*]", "value": ["x"]}, ['{"a": ["x"]}'], ['{"a": []}']),
+        ({"type": "json_path", "path": "$[0]", "value": "x"}, ['```\n["x"]\n```\nSee [1].'], ['[oops, ["x"]]']),
+        (
+            {"type": "json_path", "path": "$.a", "value": 1},
+            ['{"a": 1}'],
+            ['{"x": no, "y": {"a": 1}}', r'{"a": "\ud83d"}'],
+        ),
         ({"type": "number", "value": 3}, ["1,2,3", "the end...3", "3."], ["0.3", ".3", "3e2"]),
         ({"type": "number", "value": 1, "tolerance": 0.1}, ["1.1", "0.9"], ["1.11"]),
         (
@@ -55,7 +63,7 @@ def test_known_passes_and_failures(task, check, passes, fails):
     assert [graded("task", text).grade for text in passes] == ["pass"] * len(passes)
     for text in fails:
         grade = graded("task", text)
-        assert (grade.grade, bool(grade.reason)) == ("fail", True), text
+        assert (grade.grade, bool(grade.reason.encode())) == ("fail", True), text
 
 
 def test_a_cell_matches_the_json_it_spells_and_a_typed_value_only_itself(task):
@@ -106,6 +114,17 @@ def test_python_checks(task, body, grade, reason):
     found = graded("task", "x")
     assert (found.grade, found.broken) == (grade, grade is None and reason is not None)
     assert reason in found.reason if reason else found.reason is None
+
+
+def test_a_blank_cell_never_weakens_a_pattern(task):
+    row = [{"prompt": "p", "a": "cat", "b": ""}]
+    assert graded(task(row, expect={"type": "regex", "value": "{{ a }}|{{ b }}"}), "dog").grade is None
+    assert graded(task(row, expect={"type": "regex_all", "value": ["{{ a }}", "{{ b }}"]}), "dog").grade == "fail"
+
+
+def test_an_answer_that_breaks_a_library_is_ungraded(task):
+    grade = graded(task(1, expect={"type": "json_path", "path": "$..a", "value": 1}), "[" * 300 + "]" * 300)
+    assert (grade.grade, grade.broken) == (None, True)
 
 
 def test_a_runaway_pattern_leaves_the_call_ungraded_even_beside_a_failure(task):

@@ -76,6 +76,21 @@ def test_a_pinned_run_shows_what_a_prompt_edit_did(cpbatch, api, task):
     assert cpbatch.report()["baseline"]["comparisons"][0]["left_out"]["changed"] == 8
 
 
+def test_the_gate_sees_a_renamed_variant_and_a_baseline_counts_in_the_advice(cpbatch):
+    stored_run("old", {"m": [1] * 20, "n": [1] * 20}, categories=["c"] * 20)
+    stored_run("new", {"m": [1] * 20, "n2": [0] * 20}, categories=["c"] * 20)
+    cpbatch("pin", "old", "--to", "base.json")
+    assert "n2 is worse than n" in cpbatch("compare", "base.json", "new", "--fail-if-worse", code=1).stderr
+    stored_run("weak", {"w": results(8, 20)}, categories=["c"] * 20)
+    assert cpbatch.report("weak", "base.json")["recommendations"][0]["cheapest"] == "m"
+
+
+def test_the_repeats_of_an_only_item_are_compared(cpbatch):
+    stored_run("task", {"a": [results(48, 80)], "b": [results(56, 80)]})
+    (c,) = cpbatch.report()["comparisons"]
+    assert (c["p"], c["interval"]) == (pytest.approx(0.246, abs=1e-3), pytest.approx([-0.047, 0.241], abs=1e-3))
+
+
 def test_a_python_check_pairs_between_runs_until_its_file_changes(cpbatch, task):
     task(2, expect={"type": "python", "value": "check.py:check"})
     for out, verdict in (("first", True), ("same", True), ("changed", False)):

@@ -13,7 +13,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.harness import answer, error, plan_headers, plan_limit, survivors, wait_until
+from cpbatch.backends.standin import events, stream, text_block
+from tests.harness import USAGE, answer, error, plan_headers, plan_limit, survivors, wait_until
 
 
 def test_a_plan_limit_is_waited_out_and_costs_no_attempt(cpbatch, api, task):
@@ -67,6 +68,23 @@ def test_no_call_starts_after_the_ceiling_or_overage_even_on_a_restart(cpbatch, 
     assert api.count == made
     cpbatch("run", "task", *permission)
     assert api.count == 20
+
+
+def test_a_process_that_was_still_starting_sends_nothing_after_overage(cpbatch, api, task):
+    api.script = lambda r: answer(r, plan=plan_headers(time.time() + 86400, used=None, overage=r.number > 1))
+    cpbatch("run", task(30), "-j", 10, code=3)
+    assert api.count <= 4  # the second call finds the first one's process warm, and is answered long before the rest
+
+
+def test_a_reply_that_fails_half_way_has_an_unknown_cost(cpbatch, api, task):
+    def script(request):
+        *begun, _, _, _ = events(request.body["model"], [text_block("so far")], USAGE, "end_turn")
+        return stream([*begun, {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}])
+
+    api.script = script
+    cpbatch("run", task(1), "--retries", 0, code=1)
+    assert cpbatch.column("cost_usd") != [0]
+    assert cpbatch.column("usage")[0]["input_tokens"] == 100
 
 
 def test_status_shows_the_plan_and_a_forecast(cpbatch, api, task):

@@ -112,6 +112,12 @@ def test_a_limit_that_outlasts_its_reset_gets_one_probe_at_a_time():
     assert list(night.results.values()) == ["ok"] * 30
 
 
+def test_a_limit_that_never_lifts_ends_at_max_wait():
+    night = Night(lambda night, call: fault("limit"), max_wait=600)
+    assert night.stops == ["limit"]
+    assert 500 < night.now <= 600
+
+
 def test_overage_with_no_reset_waits_a_whole_window():
     night = Night(lambda night, call: Record(status="ok", quota=Quota(overage=True)), max_wait=3600)
     assert (night.stops, len(night.starts)) == (["limit"], 1)

@@ -152,6 +152,13 @@ def test_a_provider_needs_no_cli_and_can_judge_and_rehearse(cpbatch, task, provi
     assert "Did you mean 'ollama'" in cpbatch("run", "task", "-m", "olama/x", code=2).stderr
 
 
+def test_a_budget_stops_when_answers_come_with_no_token_counts(cpbatch, task, provider):
+    provider.script = lambda request: completion(request, "x")
+    task(9, **provider.keys(prices={"input": 1, "output": 1}))
+    assert "--max-cost cannot hold" in cpbatch("run", "task", "--max-cost", 1, code=3).stderr
+    assert provider.count == 1
+
+
 def test_list_prices_count_cached_tokens_at_their_own_rate():
     usage = Usage(input_tokens=500, cache_read_input_tokens=500, output_tokens=10)
     assert cost("openai", PRESETS["openai"], "gpt-4o", usage) == pytest.approx((1250 + 625 + 100) / 1e6)

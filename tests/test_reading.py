@@ -46,6 +46,7 @@ def prompts(name, content=None):
         'id\tprompt\n007\tSay, "hi"\n008\t"two\nlines"\n',
         "My prompts, March\n\n" + CLEAN + ",\n \n",
         "sep=,\n" + CLEAN,
+        f"```csv\n{CLEAN}```\n",
         CLEAN.replace("id,prompt", " ID , Prompt "),
         CLEAN.replace("\n008", "\nid,prompt\n\n008"),
         'id, prompt,\n007, "Say, ""hi""",\n008, "two\nlines",\n',
@@ -89,6 +90,33 @@ def test_one_column_keeps_its_commas():
 @pytest.mark.parametrize("name", ["t.json", "t.JSONL"])
 def test_forms_of_json(name, content):
     assert rows(name, content) == ROWS
+
+
+def test_a_title_that_is_a_column_name_is_still_a_title():
+    assert prompts("t.csv", "Prompt\nno,prompt,notes\n1,a,\n") == ["a"]
+
+
+def test_two_stray_quotes_are_warned_of(caplog):
+    rows("t.csv", 'id,prompt\n1,"Hello\n2,foo\n3,5"\n')
+    assert "t.csv:2: a quoted cell holds 2 lines" in caplog.text
+
+
+def test_a_template_may_spell_columns_its_own_way():
+    Path("t.csv").write_text("A title\nid,Category,Flag,Note\nx,c,FALSE,n\ny,c,1,n\n")
+    template = "{{ ID }} {{ Category }} {{ row.note }}{% if flag %} on{% endif %}"
+    assert prompts("t.yaml", f"items: t.csv\nprompt: '{template}'") == ["x c n", "y c n on"]
+    assert [(item.id, item.category) for item in planned("t.yaml").items] == [("x", "c"), ("y", "c")]
+
+
+@pytest.mark.parametrize(("value", "shown"), [("#N/A", "#N/A"), ("", "#NOT-CALCULATED")])
+def test_a_formula_with_no_value_is_not_an_empty_cell(value, shown):
+    with xlsxwriter.Workbook("t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["id", "prompt"])
+        sheet.write(1, 0, "a")
+        sheet.write_formula(1, 1, "=NA()", None, value)
+    with pytest.raises(InputError, match=shown):
+        rows("t.xlsx")
 
 
 def test_a_cell_merged_down_belongs_to_each_row():
@@ -145,6 +173,9 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         ("t.csv", 'id,prompt\n1,"a\nb"\n2, \n', "t.csv:4", "blank"),
         ("t.csv", 'id,prompt\n1,a\n2,"open\n3,c\n', "t.csv:3", "quote"),
         ("t.csv", "id,prompt\n1,a, b\n", "t.csv:2", "3 cells"),
+        ("t.csv", "id,prompt,\n1,a, b\n", "t.csv:2", "3 cells"),
+        ("t.csv", "id,body,kind\n1,a,x\n2,b,prompt\n3,c,y\n", "t.csv:2", "no column 'prompt'"),
+        ("t.json", '{"prompt": {"0": "a", "1": "b"}}', "t.json:1", "not a list of rows"),
         ("t.csv", "prompt,Prompt\na,b\n", "t.csv:1", "two columns"),
         ("t.csv", "prompt,max\na,lots\n", "t.csv:2", "whole number"),
         ("t.csv", "id,prompt\n1,#REF!\n", "t.csv:2", "spreadsheet error"),
@@ -181,11 +212,12 @@ def test_mistakes_are_named_with_their_place(name, content, place, cause):
 
 def test_yaml_keeps_spellings_and_templates_print_data_as_json():
     content = """
-prompt: "{{ id }} {{ v }} {{ row.items }} {{ country }} {{ day }} {{ name | tojson }} {{ row['Full Name'] }}{{ none }}"
+prompt: "{{ id }} {{ v }} {{ row.items }} {{ country }} {{ day }} {{ name | tojson }}
+  {{ row['Full Name'] }}{{ none }} {{ yes }}"
 items:
-  - {id: 007, v: 1.10, items: [a, true], country: NO, day: 2024-03-01, name: 太郎, full_name: x, none: null}
+  - {id: 007, v: 1.10, items: [a, true], country: NO, day: 2024-03-01, name: 太郎, full_name: x, none: null, yes: True}
 """
-    assert prompts("t.yaml", content) == ['007 1.10 ["a", true] NO 2024-03-01 "太郎" x']
+    assert prompts("t.yaml", content) == ['007 1.10 ["a", true] NO 2024-03-01 "太郎" x True']
 
 
 def test_columns_apply_only_where_the_task_sets_none(task):

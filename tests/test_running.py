@@ -69,6 +69,20 @@ def test_no_answer_is_credited_to_another_model(cpbatch, api, task):
     assert all(row["variant"] in row["model"] for row in cpbatch.rows())
 
 
+def test_variants_that_ask_the_same_keep_their_own_answers(cpbatch, api, task):
+    api.script = lambda request: answer(request, str(request.body["max_tokens"]))
+    task(1, models=[{"model": "haiku", "name": f"at{limit}", "max_tokens": limit} for limit in (50, 900)])
+    cpbatch("run", "task", "-m", "at900")
+    cpbatch("run", "task")
+    assert (cpbatch.column("text"), api.count) == (["50", "900"], 2)
+
+
+def test_a_closed_pipe_leaves_the_exit_code_alone(cpbatch, task):
+    runner = cpbatch.start("run", task(), "--max-cost", 0)
+    runner.stdout.close()
+    assert runner.wait() == 3
+
+
 def test_a_run_keeps_the_model_that_its_alias_first_meant(cpbatch, api, task):
     cpbatch("run", task(1), "-m", "opus")
     manifest = Path("runs/task/run.json")
@@ -227,7 +241,7 @@ def test_an_unknown_model_stops_at_once(cpbatch, api, task):
 def test_a_failed_redo_does_not_hide_the_stored_answer(cpbatch, api, task):
     cpbatch("run", task(1))
     api.script = lambda request: error(400)
-    cpbatch("run", "task", "--redo", "ok")
+    assert "scripted failure" in cpbatch("run", "task", "--redo", "ok", code=1).stderr
     assert api.count > 1
     assert cpbatch.column("text") == ["echo: prompt 0"]
 

@@ -143,6 +143,16 @@ def test_code_cannot_outlive_its_time_limit(cpbatch, api, sealed):
     assert [(row["grade"], row["reason"]) for row in cpbatch.rows("cases")] == [("fail", "verify.sh took more than 1s")]
 
 
+def test_work_that_is_interrupted_in_verify_is_kept_and_verified_later(cpbatch, api, sealed):
+    api.script = writes(n="2")
+    runner = cpbatch.start("run", write_case("a", verify=f"grep -q 2 n && sh -c 'sleep 25; : {sealed}'"))
+    wait_until(lambda: any("sleep 25" in " ".join(process.info["cmdline"]) for process in survivors(sealed)))
+    runner.terminate()
+    assert runner.wait() == 130
+    cpbatch("run", write_case("a"))
+    assert (cpbatch.column("grade", "cases"), api.count) == (["pass"], 2)
+
+
 def test_with_no_sandbox_it_refuses_and_says_what_to_install(cpbatch, api, sealed, monkeypatch):
     monkeypatch.setenv("PATH", str(sealed / "bin"))
     assert "apt install bubblewrap" in cpbatch("run", write_case("a"), code=2).stderr

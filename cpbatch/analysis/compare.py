@@ -12,6 +12,7 @@ from cpbatch.analysis.summary import Comparison, Delta
 from cpbatch.units import count, p_value
 
 MOSTLY = 0.9
+_FISHER = "Fisher's exact"
 _NOTABLY = 1.5
 _NOTICEABLE_MS = 100
 
@@ -68,7 +69,7 @@ def compare(pairs: Sequence[tuple[Side, Side]]) -> list[Comparison]:
         comparison.p = p
         if p <= statistics.ALPHA and comparison.difference:
             comparison.winner = comparison.b if comparison.difference > 0 else comparison.a
-        else:
+        elif comparison.method != _FISHER:
             comparison.more_items = statistics.more_items_needed(pairing.differences, len(tested))
     for comparison in comparisons:
         comparison.text = _sentence(comparison)
@@ -76,13 +77,13 @@ def compare(pairs: Sequence[tuple[Side, Side]]) -> list[Comparison]:
 
 
 def _measure(pairing: Pairing) -> Comparison:
-    a, differences = pairing.a, pairing.differences
+    a, b, differences = pairing.a, pairing.b, pairing.differences
     flipped = {
         side: [a.ids[i] for i in np.sort(pairing.in_a[sign * differences > 0])] for side, sign in (("a", -1), ("b", 1))
     }
     comparison = Comparison(
         a=a.name,
-        b=pairing.b.name,
+        b=b.name,
         pairs=len(differences),
         left_out=pairing.left_out,
         only_a=len(flipped["a"]),
@@ -95,7 +96,13 @@ def _measure(pairing: Pairing) -> Comparison:
     if not len(differences):
         return comparison
     comparison.difference, comparison.interval = round(float(differences.mean()), 12), pairing.interval(differences)
-    if pairing.sequential:
+    if len(a.ids) == len(b.ids) == 1 and a.graded[0] + b.graded[0] > 2:  # the only item's repeats are the sample
+        passes, graded = np.concatenate([a.passes, b.passes]), np.concatenate([a.graded, b.graded])
+        (comparison.p_uncorrected, comparison.interval), comparison.method = (
+            statistics.two_rates(passes, graded),
+            _FISHER,
+        )
+    elif pairing.sequential:
         (evidence := Evidence()).add(differences)
         reversed_since = evidence.sign * comparison.difference <= 0
         comparison.p_uncorrected, comparison.method = 1.0 if reversed_since else evidence.p, "sequential"

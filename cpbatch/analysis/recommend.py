@@ -41,10 +41,10 @@ class Field:
         if len(self._sides) < 2 or not any(side.summary.graded for side in self._sides):
             return
         by_category = [{tally.category: tally for tally in side.summary.by_category} for side in self._sides]
-        for category in by_category[0]:
+        for category in by_category[0] if all(by_category) else ():  # a baseline has none
             tallies = zip(self._sides, by_category, strict=True)
             yield self._recommend(category, {side: own[category] for side, own in tallies if category in own})
-        if not by_category[0]:
+        if not all(by_category):
             yield self._recommend(None, {side: side.summary for side in self._sides})
 
     def _objection(self, side: Side, tally: Tally) -> str | None:
@@ -62,7 +62,7 @@ class Field:
         label = category or "All items"
         objections = {side: why for side, tally in tallies.items() if (why := self._objection(side, tally))}
         left_out = "".join(
-            f" Not {' or '.join(side.name for side in objections if objections[side] == why)}: {why}."
+            f" Left out ({why}): {', '.join(side.name for side in objections if objections[side] == why)}."
             for why in dict.fromkeys(objections.values())
         )
         # A row of unknown cost cannot be recommended, but it still shows what rate is possible.
@@ -86,7 +86,9 @@ class Field:
                 f"within 5 points of the best, {figures(cheapest)} is the cheapest and {figures(fastest)} the fastest."
             )
         rivals = [side for side in tallies if self._pairing(self._sides[0], side).same_items]
-        sure = all(self._surely_close(pick, other, category) for pick in {cheapest, fastest} for other in rivals)
+        sure = len(rivals) > 1 and all(
+            self._surely_close(pick, other, category) for pick in {cheapest, fastest} for other in rivals
+        )
         text = f"{label}: {text}{'' if sure else ' The sample is too small to be sure.'}{left_out}"
         return Recommendation(
             category=category, best=best.name, cheapest=cheapest.name, fastest=fastest.name, sure=sure, text=text

@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -30,6 +30,7 @@ CALL = np.dtype(
         for name in ("status", "grade", "spent", "unknown", *TOKENS, "cost", "latency", "turns", "at", "answer")
     ]
 )
+_MOST_NODES = 2000  # a recursive schema has no end of paths
 _NO_ANSWER = (math.nan,) * 5
 _NO_USAGE = (0,) * len(TOKENS)
 _canonical = msgspec.json.Encoder(order="sorted").encode
@@ -55,7 +56,7 @@ class Results:
             self.manifest, self.layout = answers.manifest, answers.layout
             self.spend, self.grading_spend = answers.journal.spend, answers.journal.grading_spend
             self.texts = [Texts(set(), {}, Counter()) for _ in self.layout.variants]
-            self._tallied = dict.fromkeys(_enum_paths(self.layout.schema, self.layout.schema, ()))
+            self._tallied = dict.fromkeys(_enum_paths(self.layout.schema))
             for slot, answer in enumerate(answers):
                 if answer.repeat == 1 and not answer.variant:
                     self.ids.append(answer.item.id)
@@ -116,19 +117,23 @@ def _numbers(answer: Answer) -> tuple[float, ...]:
     )
 
 
-def _enum_paths(node: Any, root: Any, path: tuple[str, ...], via: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
-    if not isinstance(node, dict) or len(path) > 4:
-        return
-    if "enum" in node or "boolean" in np.atleast_1d(node.get("type", "")):
-        yield path
-    if (reference := node.get("$ref")) and reference not in via:
-        name = reference.rpartition("/")[2]
-        target = root.get("$defs", root.get("definitions", {})).get(name)
-        yield from _enum_paths(target, root, path, (*via, reference))
-    for part in (*node.get("anyOf", ()), *node.get("oneOf", ()), *node.get("allOf", ())):
-        yield from _enum_paths(part, root, path, via)
-    for name, child in (*node.get("properties", {}).items(), ("[]", node.get("items"))):
-        yield from _enum_paths(child, root, (*path, name), via)
+def _enum_paths(root: Any) -> Iterator[tuple[str, ...]]:
+    queue: deque[tuple[Any, tuple[str, ...]]] = deque([(root, ())])
+    seen: set[object] = set()
+    while queue and len(seen) < _MOST_NODES:
+        node, path = queue.popleft()
+        if not isinstance(node, dict) or len(path) > 4 or (id(node), path) in seen:
+            continue
+        seen.add((id(node), path))
+        if "enum" in node or "boolean" in np.atleast_1d(node.get("type", "")):
+            yield path
+        target = root.get("$defs", root.get("definitions", {})).get(node.get("$ref", "").rpartition("/")[2])
+        queue += [
+            (part, path) for part in (target, *node.get("anyOf", ()), *node.get("oneOf", ()), *node.get("allOf", ()))
+        ]
+        queue += [
+            (child, (*path, name)) for name, child in (*node.get("properties", {}).items(), ("[]", node.get("items")))
+        ]
 
 
 def _values_at(value: Any, path: tuple[str, ...]) -> Iterator[Any]:

@@ -77,6 +77,20 @@ def sign_flip_test(differences: Floats) -> tuple[float, str]:
     return (1 + int((np.abs(sums) >= abs(moved.sum()) - 1e-6).sum())) / (1 + _DRAWS), "sign-flip"
 
 
+def two_rates(passes: Floats, graded: Floats) -> tuple[float, Interval]:
+    """For two independent samples: Fisher's exact p, and Newcombe's interval for the second rate less the first."""
+    from scipy.stats import fisher_exact
+
+    rates = passes / graded
+    wilson = [
+        rate_interval((np.arange(n) < k).astype(float), np.ones(int(n))) for k, n in zip(passes, graded, strict=True)
+    ]
+    (low_a, high_a), (low_b, high_b) = np.array(wilson) - rates[:, None]
+    difference = float(rates[1] - rates[0])
+    p = float(fisher_exact(np.array([passes, graded - passes], int)).pvalue)
+    return p, (difference - math.hypot(high_a, low_b), difference + math.hypot(low_a, high_b))
+
+
 def more_items_needed(differences: Floats, comparisons: int) -> int | None:
     """For four chances in five of a decision, if the true difference is the one seen."""
     if abs(mean := float(differences.mean())) < 1e-12:

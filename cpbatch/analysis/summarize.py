@@ -104,10 +104,10 @@ def _pinned(source: Source) -> Source | str | None:
 
 
 def _counterparts(a: Source, b: Source) -> list[tuple[Side, Side]]:
-    """Variants of the same name, or else each with each."""
+    """Variants of the same name; and of those that are left on both sides, each with each."""
     pairs = list(itertools.product(zip(a.names, a.sides, strict=True), zip(b.names, b.sides, strict=True)))
-    same = [(left, right) for (name, left), (other, right) in pairs if name == other]
-    return same or [(left, right) for (_, left), (_, right) in pairs]
+    shared = set(a.names) & set(b.names)
+    return [(left, right) for (name, left), (other, right) in pairs if name == other or not shared & {name, other}]
 
 
 def _summary(sources: Sequence[Source]) -> Summary:
@@ -133,6 +133,7 @@ def _summary(sources: Sequence[Source]) -> Summary:
             )
             summary.controls += [control] if control else []
             summary.effects += found
+            summary.notes += [f"{side.name}: no effects yet, as the control has no measured answer."] * (not control)
     return summary
 
 

@@ -101,22 +101,22 @@ class ChatBackend:
         if isinstance(content, list):
             content = "".join(part.get("text", "") for part in content if part.get("type") == "text")
         text = re.sub(r"\A\s*<think>.*?(</think>\s*|\Z)", "", content, flags=re.DOTALL)  # thinking is not the answer
-        answered = reply.get("model") or call.model
+        answered = str(reply.get("model") or call.model)
         if self._spec.check_model and not _same_model(call.model, answered):
             record = failure(f"{answered} answered in its place (`check_model: false` accepts that)", "model")
         elif finish == "length":
             record = Record(status="truncated", error="the answer hit the output limit")
         elif message.get("refusal") or str(finish).startswith("content_filter"):
-            record = Record(status="refused", error=message.get("refusal") or "the model declined to answer")
+            record = Record(status="refused", error=str(message.get("refusal") or "the model declined to answer"))
         elif finish not in ("stop", "eos") or not text.strip():
             record = failure(f"the reply ended early ({finish})" if text.strip() else "the reply was empty")
         else:
             record = _structured(call.schema, text) if call.schema else Record(status="ok")
-        record.text, record.model, record.stop_reason = record.text or text or None, answered, finish
+        record.text, record.model, record.stop_reason = record.text or text or None, answered, finish and str(finish)
         if usage := reply.get("usage"):
             record.usage = _usage(usage)
         charged = (usage or {}).get("cost") if self._name == "openrouter" else None
-        record.cost_usd = cost(self._name, self._spec, call.model, record.usage) if charged is None else charged
+        record.cost_usd = cost(self._name, self._spec, call.model, record.usage) if charged is None else float(charged)
         return record
 
 
@@ -137,7 +137,7 @@ def _usage(usage: dict[str, Any]) -> Usage:
     )
     # Gemini counts thinking in the total alone.
     output = max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - prompt)
-    return Usage(input_tokens=prompt - cached, output_tokens=output, cache_read_input_tokens=cached)
+    return Usage(input_tokens=int(prompt - cached), output_tokens=int(output), cache_read_input_tokens=int(cached))
 
 
 def _same_model(asked: str, answered: str) -> bool:
@@ -166,7 +166,7 @@ def _refusal(response: httpx2.Response, reply: Any) -> Record:
         fault = "throttle"
     elif details.get("code") == "json_validate_failed":  # how Groq reports an answer that misses the schema
         return Record(
-            status="invalid", error="the answer does not fit the schema", text=details.get("failed_generation")
+            status="invalid", error="the answer does not fit the schema", text=str(details.get("failed_generation"))
         )
     record = failure(f"HTTP {status}: {str(details.get('message') or said)[:500]}", fault)
     record.cost_usd = None if response.status_code == 200 else 0

@@ -5,14 +5,13 @@ import dataclasses
 import threading
 import uuid
 from collections import Counter
-from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 from distributed import Client, KilledWorker, Security
 
-from cpbatch.backends import Backend, worker
+from cpbatch.backends import Backend, not_sent, supervisor, worker
 from cpbatch.backends.claude.environment import is_loopback
 from cpbatch.backends.claude.proof import Probe
 from cpbatch.backends.machine import Settings
@@ -34,12 +33,12 @@ class Cluster:
     """Has a Machine's methods. Each task is pinned to one worker, so Dask never repeats a paid call by itself."""
 
     def __init__(self, address: str, settings: Settings) -> None:
-        self.on_resize: Callable[[int], None] = lambda slots: None
         self._address = address if "://" in address else f"tcp://{address}"
         self._settings = dataclasses.replace(settings, claude=None)
         self._run = uuid.uuid4().hex
         self._slots: dict[str, int] = {}
         self._load: Counter[str] = Counter()
+        self._freed = asyncio.Event()
         self._closed = threading.Event()
         self._expected: str | None = None
         self._vetted: set[str] = set()
@@ -72,10 +71,6 @@ class Cluster:
                 self._client.run(worker.close, self._run, on_error="ignore")
         self._client.close(timeout=_CONNECT)
 
-    @property
-    def slots(self) -> int:
-        return sum(self._slots.values())
-
     async def describe_login(self) -> tuple[str, tuple[str, ...]]:
         logins = await self._on_all("describe_login")
         self._expected = _agreed([address for address, _ in logins], "the address that their CLIs call")
@@ -94,9 +89,16 @@ class Cluster:
         return self
 
     async def __call__(self, call: Call) -> Record:
-        if not (slots := self._slots):
+        # A call waits here and not on a worker, where it would start whatever the quota then said.
+        while (slots := self._slots) and all(self._load[name] >= threads for name, threads in slots.items()):
+            self._freed.clear()
+            with suppress(TimeoutError):  # a worker may also join
+                await asyncio.wait_for(self._freed.wait(), _POLL)
+        if not supervisor.get().may_send():
+            return not_sent()
+        if not slots:
             return failure("the cluster has no worker", cost_usd=0)
-        name = min(slots, key=lambda name: (self._load[name] + 1) / slots[name])
+        name = min(slots, key=lambda name: self._load[name] / slots[name])
         self._load[name] += 1
         try:
             if name not in self._vetted and self._expected is not None:  # it may have joined since the start
@@ -105,12 +107,15 @@ class Cluster:
                 )
                 self._vetted.add(name)
             record: Record = await self._on(name, "call", call)
+            if record.quota:  # before its seat goes to the next call
+                supervisor.get().heard(record.quota)
         except _Lost:
             record = failure(f"the worker {name} was lost")
         except Error as error:
             record = failure(f"on the worker {name}: {error}", "account", cost_usd=0)
         finally:
             self._load[name] -= 1
+            self._freed.set()
         return record
 
     async def release(self) -> None:
@@ -146,7 +151,6 @@ class Cluster:
 
     def _look(self) -> None:
         self._slots = {name: threads for name, threads in self._client.nthreads().items() if _is_private(name)}
-        self.on_resize(self.slots)
 
     def _watch(self) -> None:
         while not self._closed.wait(_POLL):

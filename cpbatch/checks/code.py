@@ -108,13 +108,12 @@ def _import(path: Path) -> tuple[types.ModuleType, str]:
     module = types.ModuleType(f"cpbatch_task_{digest(str(path.resolve()))}")
     module.__file__ = str(path.resolve())
     sys.modules[module.__name__] = module
-    sys.path.insert(0, beside := str(path.parent.resolve()))
+    if (beside := str(path.parent.resolve())) not in sys.path:
+        sys.path.append(beside)  # for the modules that it imports, now or when called
     try:
         exec(compile(source, str(path), "exec"), vars(module))  # not from a .pyc, which can miss a quick edit
     except (Exception, SystemExit) as error:
         raise ValueError(f"{path} does not load: {_describe(error)}") from None
-    finally:
-        sys.path.remove(beside)
     return module, digest(source.decode("latin-1").splitlines())[:8]
 
 
@@ -162,6 +161,10 @@ _HELPER = _Helper()
 class Python(Check):
     timeout: float = DEFAULT_SECONDS
 
+    def __post_init__(self) -> None:
+        if not 0 < self.timeout <= 86400:
+            raise ValueError("`timeout` is in seconds, above 0 and at most a day")
+
     def __call__(self, subject: Subject) -> Verdict:
         outcome = self.value(subject, self.timeout)
         passed, reason = outcome if isinstance(outcome, tuple) and len(outcome) == 2 else (outcome, None)
@@ -171,7 +174,7 @@ class Python(Check):
         if getattr(passed, "ndim", 0) or passed not in (True, False):
             raise Broken(f"{self.value.name} returned a {type(passed).__name__}, not True, False or None")
         default = None if passed else f"{self.value.name} returned False"
-        return Verdict(bool(passed), str(reason).encode(errors="replace").decode() if reason else default)
+        return Verdict(bool(passed), str(reason) if reason else default)
 
 
 def measure(function: Function, subject: Subject) -> dict[str, float] | None:

@@ -12,7 +12,8 @@ from cpbatch.checks.base import PASS, Check, Subject, Verdict
 from cpbatch.checks.values import Cell
 
 _OPENING = re.compile(r'\{\s*["}]|\[')
-_MOST_CANDIDATES = 1000
+_BRACKET = re.compile(r'"(?:[^"\\\n]|\\.)*"|[][{}]')
+_MOST_CANDIDATES, _LONGEST_BROKEN = 200, 20_000
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -31,17 +32,20 @@ class JsonPath(Check):
 
     def __post_init__(self) -> None:
         # The library reads only ASCII after a dot.
-        self.path = re.sub(r"""(['"]).*?\1|(?<!\.)\.(\w*[^\x00-\x7f]\w*)""", _bracketed, self.path)
+        self.path = re.sub(r"""(['"]).*?\1|(?<!\.)\.(\w*[^\x00-\x7f]\w*)""", _bracketed, str(self.path))
         _compile(self.path)
 
     def __call__(self, subject: Subject) -> Verdict:
         structured = subject.record.output is not None
-        documents = [subject.answer] if structured else list(_json_in(subject.text))
+        documents = [subject.answer] if structured else _documents(subject.text)
+        wants_all = not _compile(self.path).singular_query()
         for document in reversed(documents):  # a model that corrects itself means the last one
             # The library would parse a text as JSON, and the answer's side is never coerced.
             found = (
                 [document] * (self.path == "$") if isinstance(document, str) else _compile(self.path).findall(document)
             )
+            if wants_all and matches(self.value, found):
+                return PASS
             if found:
                 got = found[0] if len(found) == 1 else found
                 if matches(self.value, got):
@@ -52,6 +56,21 @@ class JsonPath(Check):
 
 def _bracketed(found: re.Match[str]) -> str:
     return f"['{found[2]}']" if found[2] else found[0]
+
+
+def _documents(text: str) -> list[Any]:
+    """What is fenced, if that is JSON: a citation such as [1] outside it is JSON too."""
+    fenced = [value for block in re.findall(r"^ *```\w*\n(.*?)^ *```", text, re.M | re.S) for value in _json_in(block)]
+    return fenced or list(_json_in(text))
+
+
+def _end_of_broken(text: str, start: int, failed_at: int) -> int:
+    """Where its brackets close: the parts of a broken object are not the answer."""
+    depth = 0
+    for token in _BRACKET.finditer(text, start, failed_at + _LONGEST_BROKEN):
+        if not (depth := depth + (token[0] in "{[") - (token[0] in "}]")):
+            return token.end()
+    return max(failed_at, start + 1)
 
 
 def _json_in(text: str) -> Iterator[Any]:
@@ -67,7 +86,7 @@ def _json_in(text: str) -> Iterator[Any]:
             value, at = _decode(text, opening.start())
             yield value
         except json.JSONDecodeError as error:
-            at = max(error.pos, opening.start() + 1)  # the parts of a broken object are not the answer
+            at = _end_of_broken(text, opening.start(), error.pos)
         except (ValueError, RecursionError):
             return
 

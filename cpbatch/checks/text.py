@@ -13,7 +13,9 @@ from cpbatch.checks.values import as_text
 
 _REGEX_SECONDS = 2
 _DIGITS = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?(?:[eE][-+]?\d{1,3}(?!\d))?|(?<![\w.])\.\d+"
-_NUMBER = re.compile(rf"(?:(?<![0-9A-Za-z)-])([-−])[$€£¥]?)?({_DIGITS})")  # the dash in 10-20 is not a sign
+_NUMBER = re.compile(rf"(?:(?<![0-9A-Za-z)-])([-−–])[$€£¥]?)?({_DIGITS})")  # the dash in 10-20 is not a sign
+_FULL_WIDTH = str.maketrans("－，．＄", "-,.$")
+_LATEX = re.compile(r"\{(,)\}|(,)\\!|\\(\$)|(?<=\d)\\,(?=\d{3})|(?<=[A-Za-z}])\^\{?\d\}?")  # 70{,}000, \$5, m^2
 
 
 class _Literal(Check):
@@ -94,7 +96,7 @@ class Number(Check):
             raise ValueError("`tolerance` cannot be negative")
 
     def __call__(self, subject: Subject) -> Verdict:
-        if not (numbers := _NUMBER.findall(subject.text)):
+        if not (numbers := _NUMBER.findall(_LATEX.sub(r"\1\2\3", subject.text.translate(_FULL_WIDTH)))):
             return Verdict(False, "the answer has no number")
         if abs((last := _decimal(*numbers[-1])) - self.value) <= self.tolerance:
             return PASS

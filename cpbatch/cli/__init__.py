@@ -49,8 +49,6 @@ def main() -> None:
     except Error as error:
         output.say(f"error: {error}")
         sys.exit(2)
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         output.say(f"error: {error.filename or 'input or output'}: {error.strerror}")
         sys.exit(2)

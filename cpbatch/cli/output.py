@@ -1,6 +1,7 @@
 """Results go to standard output; messages and progress go to standard error."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -22,8 +23,18 @@ def console(stderr: bool = False) -> "Console":
     """It prints text as it is: brackets in a model's answer are not markup."""
     from rich.console import Console
 
+    class Plain(Console):
+        def on_broken_pipe(self) -> None:  # rich's own exits with 1, in place of the run's exit code
+            self.quiet = True
+            discard_output()
+
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else WIDTH_IN_A_FILE
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+    return Plain(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def discard_output() -> None:
+    """The reader, such as `head`, has seen enough."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def say(message: str) -> None:
@@ -35,8 +46,11 @@ def write(chunks: Iterable[bytes], path: Path | None) -> None:
     from cpbatch.store import files
 
     if path is None:
-        sys.stdout.buffer.writelines(chunks)
-        sys.stdout.buffer.flush()
+        try:
+            sys.stdout.buffer.writelines(chunks)
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            discard_output()
         return
     if (path.parent / "run.json").exists() and path.name in ("run.json", "plan.jsonl", "results.jsonl", "grades.jsonl"):
         raise InputError("this file is part of a run", path, "Choose another name.")

@@ -40,6 +40,8 @@ def show(
 
     for block in answers(RunFolder.find(run), item, failed):
         output.console().print(block)
+        if output.console().quiet:
+            return
 
 
 def export(

@@ -130,8 +130,8 @@ def _conclude(outcome: "Outcome") -> None:
         raise typer.Exit(130 if "interrupted" in kinds else 3)
     if outcome.errors:
         say(
-            f"{count(outcome.errors, 'call')} ended in error. `cpbatch show {outcome.folder.path} --failed` says why; "
-            "the same command tries them again."
+            f"{count(len(outcome.errors), 'call')} ended in error, and the same command tries again. "
+            f"The last cause: {outcome.errors[-1]}"
         )
         raise typer.Exit(1)
 

@@ -45,15 +45,19 @@ class Gate:
     hold: Hold = field(default_factory=lambda: Hold(0, ""))
     probing: bool = True
     flying: int = 0
+    limited_since: float | None = None
+    """When calls began to be turned away by a limit."""
 
     def is_open(self, now: float) -> bool:
         return now >= self.hold.until and not (self.probing and self.flying)
 
-    def shut(self, hold: Hold) -> None:
+    def shut(self, hold: Hold, limited_at: float | None) -> None:
+        self.limited_since = self.limited_since or limited_at
         self.hold = max(self.hold, hold, key=lambda hold: hold.until)
         self.probing = True
 
     def answered(self, started: float) -> None:
+        self.limited_since = None
         if started >= self.hold.until:  # a call from before the hold says nothing about now
             self.probing = False
 
@@ -85,9 +89,10 @@ class Provider:
         room = self.gate.flying + 1 <= min(self.jobs, self.throttled_to)
         return room and not self.stop and now >= self.next_start and self.gate.is_open(now)
 
-    def has_seat(self) -> bool:
+    def has_seat(self, now: float) -> bool:
         """A call that backs off keeps its seat, so that an outage does not use up an attempt of every call."""
-        return self.gate.flying + sum(len(lane.backing_off) for lane in self.lanes) < self.jobs
+        running = [lane for lane in self.lanes if not lane.stop and lane.gate.hold.until <= now]
+        return self.gate.flying + sum(len(lane.backing_off) for lane in running) < self.jobs
 
 
 @dataclass(eq=False)
@@ -121,17 +126,12 @@ class Lane:
         if self.stop or not self.gate.is_open(now) or not self.provider.has_room(now):
             return None
         due = next((job for job in self.backing_off if job.not_before <= now), None)
-        return due or (self.queue[0] if self.provider.has_seat() and self.has_untried() else None)
+        return due or (self.queue[0] if self.provider.has_seat(now) and self.has_untried() else None)
 
     def take(self, job: Job) -> None:
         (self.backing_off if job in self.backing_off else self.queue).remove(job)
 
-    def shut(self, hold: Hold) -> None:
+    def shut(self, hold: Hold, limited_at: float | None = None) -> None:
         same_model = [lane.gate for lane in self.provider.lanes if lane.model == self.model]
         for gate in same_model if hold.model_only else [self.provider.gate]:
-            gate.shut(hold)
-        if hold.model_only:  # they would keep the other models' seats for the whole wait
-            for lane in self.provider.lanes:
-                if lane.model == self.model:
-                    lane.queue.extendleft(lane.backing_off)
-                    lane.backing_off.clear()
+            gate.shut(hold, limited_at)

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from cpbatch.backends import Supervisor, supervisor
 from cpbatch.pool import retry
 from cpbatch.pool.lanes import Job, Lane, Provider, Stop
 from cpbatch.pool.quota import Hold, limit_hold, usage_holds
@@ -81,6 +82,7 @@ class Pool:
                         await tick()
                 self._start_ready(group, now := self._now())
                 if not self._tasks and (self._stop or not self._open_lanes()):
+                    await self._settle_given_up()
                     return self._stops()
                 if self.waiting_for():
                     for provider in {lane.provider for lane in self.lanes}:
@@ -88,6 +90,12 @@ class Pool:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(self._until_next_chance(now)):
                         await self._changed.wait()
+
+    async def _settle_given_up(self) -> None:
+        for lane in self.lanes:
+            for job in lane.backing_off if lane.provider.stop else ():
+                with self._stopping_on_a_full_disk():
+                    await job.settle()
 
     def _open_lanes(self) -> list[Lane]:
         return [lane for lane in self.lanes if not lane.stop and not lane.provider.stop and lane.has_work()]
@@ -124,7 +132,7 @@ class Pool:
         if self.limits.deadline and now >= self.limits.deadline:
             self._stop = self._stop or Stop("deadline", f"it is past {clock(self.limits.deadline)} (--until)")
         for lane in self._open_lanes():
-            lane.stop = self._too_long(lane.hold, now)
+            lane.stop = self._too_long(lane, now)
         while not self._stop and self._within_budget():
             ready = [
                 (job, lane) for lane in self.lanes if (job := lane.ready(now)) and self._trusted(lane.provider, now)
@@ -136,35 +144,46 @@ class Pool:
             lane.gate.flying += 1
             lane.provider.gate.flying += 1
             lane.provider.next_start = now + lane.provider.min_interval
-            attempt = asyncio.ensure_future(lane.provider.backend(call := job.call()))
+            heard: list[Quota] = []
+            attempt = asyncio.create_task(self._attempt(lane, call := job.call(), heard))
             self._attempts[attempt] = float("inf")
-            self._tasks.add(task := group.create_task(self._follow(lane, job, call, attempt, now)))
+            self._tasks.add(task := group.create_task(self._follow(lane, job, call, attempt, heard, now)))
             task.add_done_callback(self._forget)
+
+    async def _attempt(self, lane: Lane, call: Call, heard: list[Quota]) -> Record:
+        def hear(quota: Quota) -> None:
+            heard.append(quota)
+            self.heed(lane, quota, self._now())
+
+        supervisor.set(Supervisor(lambda: not self._stop and lane.hold.until <= self._now(), hear))
+        return await lane.provider.backend(call)
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         self._changed.set()
 
-    def _too_long(self, hold: Hold, now: float) -> Stop | None:
-        if hold.until <= now:
+    def _too_long(self, lane: Lane, now: float) -> Stop | None:
+        if (hold := lane.hold).until <= now:
             return None
         resets = f"{hold.reason}; that ends at {clock(hold.until)}"
-        if hold.until - now > self.limits.max_wait:
-            return Stop("limit", f"{resets}, further off than --max-wait {duration(self.limits.max_wait)}")
+        if hold.until - (lane.gate.limited_since or lane.provider.gate.limited_since or now) > self.limits.max_wait:
+            return Stop("limit", f"{resets}, which is a longer wait than --max-wait {duration(self.limits.max_wait)}")
         if self.limits.deadline and hold.until >= self.limits.deadline:
             return Stop("limit", f"{resets}, after --until")
         return None
 
     def _within_budget(self) -> bool:
-        """Calls in flight, the next one, and attempts of unknown cost all count at the mean cost so far."""
+        """Calls in flight, the next one, and attempts that were cut off all count at the mean cost so far."""
         if (cap := self.limits.max_cost) is None:
             return True
         spend = self._spend
-        expected = spend.known_usd + spend.mean * (spend.unknown + len(self._attempts) + 1)
+        expected = spend.known_usd + spend.mean * (spend.cut_off + len(self._attempts) + 1)
         if spend.known_usd < cap and expected <= cap + 1e-9:
             return True
         if not self._attempts:
-            self._stop = Stop("budget", f"{money(spend.known_usd)} is spent, and --max-cost is {money(cap)}")
+            self._stop = Stop(
+                "budget", f"{money(spend.known_usd)} is spent, and more could pass --max-cost {money(cap)}"
+            )
         return False
 
     def _trusted(self, provider: Provider, now: float) -> bool:
@@ -175,13 +194,16 @@ class Pool:
             provider.halt("failures", f"no call has succeeded: {provider.first_failure[1]}")
         return False
 
-    async def _follow(self, lane: Lane, job: Job, call: Call, attempt: asyncio.Future[Record], started: float) -> None:
+    async def _follow(
+        self, lane: Lane, job: Job, call: Call, attempt: asyncio.Future[Record], heard: list[Quota], started: float
+    ) -> None:
         await asyncio.wait([attempt])
         del self._attempts[attempt]
         lane.gate.flying -= 1
         lane.provider.gate.flying -= 1
         self._changed.set()
         record = _outcome(attempt)
+        record.quota = heard[-1] if heard else record.quota  # also for an attempt that timed out or was ended
         record.finished_at, record.max_tokens = timestamp(now := self._now()), call.max_tokens
         finished = self._react(lane, job, record, started, now)
         with self._stopping_on_a_full_disk():
@@ -203,18 +225,20 @@ class Pool:
             self.heed(lane, record.quota, now)
         if record.fault == "limit":
             record.status = "pending"
-            lane.shut(limit_hold(record.quota, now))
+            lane.shut(limit_hold(record.quota, now), limited_at=now)
             provider.first_failure = None
         elif record.fault == "login" and provider.answers and started <= (provider.login_failed_at or now):
             record.status = "pending"  # it may have lost a race to refresh the login, so one probe follows
             provider.login_failed_at = provider.login_failed_at or now
             lane.shut(Hold(now + _LOGIN_REFRESH, "the login failed once"))
         if record.status == "pending":
-            job.failures = retry.Failures()
+            job.failures = retry.Failures() if record.fault else job.failures
             lane.queue.appendleft(job)
             return False
         if record.status == "error":
             return self._failed(lane, job, record, now)
+        if record.cost_usd is None and record.status == "ok" and self.limits.max_cost is not None:
+            provider.halt("budget", "an answer came with no token counts, so --max-cost cannot hold")
         provider.answers += 1
         provider.failures_in_a_row = 0
         provider.throttled_to += 1 / provider.throttled_to

@@ -101,8 +101,9 @@ def headline(summary: Summary) -> str | None:
         own = [c for c in summary.comparisons if variant.name in (c.a, c.b)]
         if own and len(own) == len(summary.variants) - 1 and all(c.winner == variant.name for c in own):
             rivals = "each of the others" if len(own) > 1 else own[0].a if own[0].b == variant.name else own[0].b
+            where = " on the items that they share a grade for" * any(sum(c.left_out.values()) for c in own)
             surely = p_value(max(c.p or 0 for c in own))
-            return f"{variant.name} wins with {percent(variant.rate)}: it beats {rivals} ({surely})."
+            return f"{variant.name} wins with {percent(variant.rate)}: it beats {rivals}{where} ({surely})."
     top = max(graded, key=lambda variant: variant.rate or 0)
     if len(tied := [variant.name for variant in graded if variant.rate == top.rate]) > 1:
         return f"No overall winner: {' and '.join(tied)} share the top rate, {percent(top.rate)}."
@@ -162,8 +163,8 @@ def _costs(variants: list[VariantSummary]) -> Iterator[Block]:
             v.name,
             *_cost_cells(v),
             latency(v.latency_p95_ms) if v.latency_p95_ms is not None else "",
-            f"{sum(v.tokens.values()) - v.tokens['output_tokens']:,}",
-            f"{v.tokens['output_tokens']:,}",
+            _figure(sum(v.tokens.values()) - v.tokens["output_tokens"]),
+            _figure(v.tokens["output_tokens"]),
             percent(v.cache_hit_rate, 0),
             f"{v.mean_turns:.1f}" if v.mean_turns and takes_turns else "",
         ]

@@ -22,7 +22,7 @@ _EXCERPT = 600
 
 
 def answers(folder: RunFolder, only: str | None, failed: bool) -> Iterator[RenderableType]:
-    """Long prompts are cut, unless one item is asked for."""
+    """Long texts are cut, unless one item is asked for."""
     with Answers(folder) as stored:
         if stored.manifest.rehearsal:
             yield Text(REHEARSAL, "yellow")
@@ -35,7 +35,7 @@ def answers(folder: RunFolder, only: str | None, failed: bool) -> Iterator[Rende
     if only is not None and only not in ids:
         raise InputError(f"there is no item {only!r}", folder.path, suggest(only, ids[:10_000]))
     if not shown:
-        yield Text("Nothing failed.")
+        yield Text("No answer so far has failed.")
 
 
 def _did_not_pass(answer: Answer) -> bool:
@@ -61,7 +61,7 @@ def _item(group: list[Answer], variants: list[Variant], whole: bool) -> Iterator
             if text:
                 asked.add_row(Text(printable(f"{part} {name}".strip())), Text(printable(text)))
     yield asked
-    yield _results(group, variants)
+    yield _results(group, variants, whole)
     for answer in group:
         if work := answer.record.work:
             used = Counter(call["name"] for call in work.tool_calls)
@@ -73,13 +73,14 @@ def _item(group: list[Answer], variants: list[Variant], whole: bool) -> Iterator
     yield ""
 
 
-def _results(group: list[Answer], variants: list[Variant]) -> Table:
+def _results(group: list[Answer], variants: list[Variant], whole: bool) -> Table:
     expected = "\n".join(expectation(check) for check in group[0].item.expect)
     columns: dict[str, list[str]] = {
         "answer": [answer.record.text or "" for answer in group],
         "expected": [expected if not index or _did_not_pass(answer) else "" for index, answer in enumerate(group)],
         "reason": [answer.record.error or (answer.grade and answer.grade.reason) or "" for answer in group],
     }
+    columns["answer"] = [text if whole else excerpt(text, 5 * _EXCERPT) for text in columns["answer"]]
     columns = {name: cells for name, cells in columns.items() if any(cells)}
     table = Table(box=None, header_style="dim", pad_edge=False, expand=bool(columns))
     table.add_column("call", overflow="fold", max_width=24)

@@ -24,7 +24,6 @@ class Gradebook(ExitStack):
         super().__init__()
         self.needed: dict[str, Call] = {}
         """Grading calls that nobody has started yet."""
-        self.failed = 0
         self.on_grade: Callable[[Slot, Grade], None] = lambda slot, grade: None
         self._plan, self._folder, self._journal = plan, folder, journal
         self._redo = set(options.redo) - {"ok"}
@@ -63,7 +62,6 @@ class Gradebook(ExitStack):
 
     async def made(self, key: str) -> None:
         self._made.add(key)
-        self.failed += self._journal.status(key) == "error"
         for slot in self._waiting.pop(key):
             await self.answered(slot)
 

@@ -36,8 +36,8 @@ class Grader:
         for check in checks:
             try:
                 verdicts.append(check(subject))
-            except Broken as broken:
-                causes.append(str(broken))
+            except Exception as error:  # no answer, however odd, may stop a run
+                causes.append(_cause(error))
         # Not even a failure is counted beside a broken check: dropping only the passes would bias the rate.
         grade.broken = bool(causes)
         if not causes:
@@ -48,10 +48,10 @@ class Grader:
         if task.measure:
             try:
                 grade.measures = measure(task.measure, subject)
-            except Broken as broken:
-                causes.append(str(broken))
+            except Exception as error:
+                causes.append(_cause(error))
                 grade.unmeasured = True
-        grade.reason = "; ".join(causes) or None
+        grade.reason = "; ".join(causes).encode(errors="replace").decode() or None
         return needed
 
     def _ask(self, needed: dict[str, Call], call: Call) -> Record:
@@ -62,3 +62,7 @@ class Grader:
             needed[key] = call
             raise Broken("waiting for a grading call; run the task again to make it")
         return record
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, Broken) else f"the check failed on this answer: {error!r:.200}"

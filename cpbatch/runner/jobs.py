@@ -1,7 +1,7 @@
 """The pool's jobs: how each call is rendered, stored and followed up."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from msgspec.structs import replace
@@ -26,6 +26,8 @@ class Jobs:
     grades: Gradebook
     tracker: Tracker
     after_each: Callable[[], None]
+    failed: dict[str, str | None] = field(default_factory=dict)
+    """By key, why a call's last attempt in this run failed, also where an older answer still counts."""
 
     def answers(self, variant: int) -> Iterator[Job]:
         for order, index, repeat in self.work.of(variant):
@@ -69,6 +71,9 @@ class Jobs:
     def _store(self, record: Record) -> None:
         self.journal.append(record)
         self.tracker.attempted(record)
+        self.failed.pop(record.key, None)
+        if record.status == "error":
+            self.failed[record.key] = record.error
 
     async def _settle(self, grade: Callable[[], Awaitable[None]]) -> None:
         self.tracker.finished()

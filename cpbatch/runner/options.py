@@ -14,8 +14,6 @@ from cpbatch.task.load import Overrides
 from cpbatch.task.spec import Effort, Listed, Lowered
 from cpbatch.units import parse_deadline, parse_duration
 
-DEFAULT_MAX_USAGE = 90
-
 
 def _statuses(value: Any) -> Any:
     return (
@@ -45,13 +43,13 @@ class Options(BaseModel):
     claude: Path | None = None
     timeout: Annotated[float, _parsed(lambda value: parse_duration(value, "--timeout")), Field(gt=0)] = 600
     retries: NonNegativeInt | None = None
-    max_failures: PositiveInt = 5
+    max_failures: PositiveInt = Limits.max_failures
     redo: Annotated[list[Literal["ok", "invalid", "refused", "truncated", "error"]], BeforeValidator(_statuses)] = [
         "error"
     ]
     billing: Annotated[Billing, Lowered] = "subscription"
     max_usage: Annotated[float, Field(gt=0, le=100)] | None = None
-    max_wait: Annotated[float, _parsed(lambda value: parse_duration(value, "--max-wait"))] = 6 * 3600
+    max_wait: Annotated[float, _parsed(lambda value: parse_duration(value, "--max-wait"))] = Limits.max_wait
     until: Annotated[float | None, _parsed(lambda value: parse_deadline(value, datetime.now(), "--until"))] = None
     max_cost: Annotated[float, Field(ge=0)] | None = None
     allow_overage: bool = False
@@ -81,7 +79,7 @@ class Options(BaseModel):
             retries=self.retries,
             max_failures=self.max_failures,
             # Overage starts at 100%, so the default ceiling would undo the permission.
-            max_usage=self.max_usage or (None if self.allow_overage else DEFAULT_MAX_USAGE),
+            max_usage=self.max_usage or (None if self.allow_overage else Limits.max_usage),
             max_wait=self.max_wait,
             deadline=self.until,
             max_cost=self.max_cost,

@@ -92,15 +92,6 @@ class Services(ExitStack):
             providers[name] = Provider(
                 name, self.site.backend(name), own.jobs or self._options.jobs, interval, own.max_failures
             )
-        if not isinstance(self.site, Machine):
-            wanted = {provider: provider.jobs for provider in providers.values()}
-
-            def resize(slots: int) -> None:  # a call queued on a worker would start whatever the quota then said
-                for provider, jobs in wanted.items():
-                    provider.jobs = max(min(jobs, slots), 1)
-
-            self.site.on_resize = resize
-            resize(self.site.slots)
         return providers
 
     def _check_with_the_cli(self, variant: Variant, written: str) -> Probe:

@@ -44,8 +44,8 @@ _SAVE_EVERY = 0.5
 class Outcome:
     folder: RunFolder
     stops: list[Stop]
-    errors: int
-    """How many of the calls that this command was asked for are in `error`."""
+    errors: list[str | None]
+    """The cause of each call that this command was asked for, and that ended in `error`."""
     made_calls: bool
     decided: str | None = None
 
@@ -151,7 +151,7 @@ class _Session:
         finally:
             self._finish(stops)
         decided = next((stop.reason for stop in stops if stop.kind == "decided"), None)
-        errors = self._errors() + self._grades.failed
+        errors = ["--redo left it out"] * self._work.errors_left_alone + [*self._jobs.failed.values()]
         return Outcome(self._folder, [] if decided else stops, errors, self._tracker.attempts > 0, decided)
 
     def _open_lanes(self, variants: dict[int, Variant]) -> list[Provider]:
@@ -234,12 +234,3 @@ class _Session:
         self._watch(progress)
         with suppress(OSError):  # a full disk has stopped the run already, and this file is only derived
             self._save()
-
-    def _errors(self) -> int:
-        layout, items = self._plan.layout, self._plan.items
-        return sum(
-            self._journal.status(items[index].key(variant, repeat)) == "error"
-            for index in (self._prepared.chosen if self._progress.counts["error"] else ())
-            for variant in range(len(layout.variants))
-            for repeat in range(1, layout.repeats + 1)
-        )

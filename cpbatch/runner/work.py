@@ -31,6 +31,7 @@ class Work:
         self.item_by_item = options.until_decided  # there, an item is evidence only once all its repeats are in
         variants = range(len(plan.layout.variants))
         self.counts = dict.fromkeys(STATUSES, 0)
+        self.errors_left_alone = 0
         self.new = [0 for _ in variants]
         self.items_with_calls = [0 for _ in variants]
         self._again: list[list[tuple[int, int, int]]] = [[] for _ in variants]
@@ -43,6 +44,7 @@ class Work:
                     self.counts[status] += 1
                     if index not in is_chosen:
                         continue
+                    self.errors_left_alone += status == "error" and status not in options.redo
                     if status == "pending":
                         self.new[variant] += 1
                     elif status in options.redo or self._has_more_room(status, item, variant, key):

@@ -46,10 +46,13 @@ class Spend(msgspec.Struct, gc=False):
     known_usd: float = 0.0
     paid: int = 0
     unknown: int = 0
+    cut_off: int = 0
+    """Of the unknown, those that gave no answer. The others are of a model with no price."""
 
-    def add(self, cost: float | None) -> None:
-        if cost is None:
+    def add(self, record: Record) -> None:
+        if (cost := record.cost_usd) is None:
             self.unknown += 1
+            self.cut_off += record.status in ("error", "pending")
         elif cost:
             self.known_usd += cost
             self.paid += 1
@@ -160,9 +163,9 @@ class Journal:
         self.size += len(data)
 
     def _index(self, start: int, record: Record) -> None:
-        self.spend.add(record.cost_usd)
+        self.spend.add(record)
         if record.grading:
-            self.grading_spend.add(record.cost_usd)
+            self.grading_spend.add(record)
         if record.quota:
             self._last_with_quota.append(record)
             if record.quota.overage:

@@ -45,7 +45,7 @@ class Progress(Struct, kw_only=True):
         return self.total - self.counts["pending"] - self.counts["error"]
 
     def count(self, record: Record) -> None:
-        self.spend.add(record.cost_usd)
+        self.spend.add(record)
         if not record.grading and supersedes(record.status, record.previous):
             self.counts[record.previous] -= 1
             self.counts[record.status] += 1

@@ -18,7 +18,11 @@ class Columns:
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
-        return {fold(name): name for name in (*sorted(self.used), *RESERVED)}
+        return {fold(name): name for name in (*RESERVED, *sorted(self.used))}
+
+    def spelling(self, reserved: str) -> str:
+        """A template may call the `id` column `ID`."""
+        return self._spellings[reserved]
 
     def score(self, cells: Iterable[str]) -> tuple[int, int]:
         """How much a row looks like the header."""

@@ -1,7 +1,8 @@
 """From `expect`, in the task and in a row, to each item's checks."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -141,7 +142,7 @@ def _filled(spec: Spec, row: dict[str, Any], untyped: bool) -> Spec:
 
     def fill(value: Any) -> Any:
         if isinstance(value, list):
-            return [fill(part) for part in value]
+            return _each_that_is_set(fill, value) if kind == "regex_all" else [fill(part) for part in value]
         if isinstance(value, dict):
             return {key: fill(part) for key, part in value.items()}
         if not isinstance(value, str) or "{" not in value:
@@ -152,13 +153,25 @@ def _filled(spec: Spec, row: dict[str, Any], untyped: bool) -> Spec:
             if _is_blank(cell) and (untyped or kind != "json_path" or column not in row):
                 raise _Unset  # comparing with nothing would pass, or fail, every answer
             return Cell(cell) if untyped else cell
-        if template.columns and kind != "judge" and all(_is_blank(row.get(name)) for name in template.columns):
+        blanks = [_is_blank(row.get(name)) for name in template.columns]
+        # In a pattern one blank is too many: `cat|` matches everything.
+        if any(blanks) and kind != "judge" and (all(blanks) or (kind.startswith("regex") and template.is_plain)):
             raise _Unset
         if kind.startswith("regex"):  # inside a longer pattern, a cell is literal text
             return template.render(row | {name: _escaped(row[name]) for name in template.columns & row.keys()})
         return Cell(template.render(row))
 
     return {key: fill(value) if key in _TEMPLATED else value for key, value in spec.items()}
+
+
+def _each_that_is_set(fill: Callable[[Any], Any], patterns: list[Any]) -> list[Any]:
+    filled = []
+    for pattern in patterns:
+        with suppress(_Unset):
+            filled.append(fill(pattern))
+    if patterns and not filled:
+        raise _Unset
+    return filled
 
 
 def _escaped(value: Any) -> Any:

@@ -178,7 +178,7 @@ class _Loader:
         return Variant("judge", model, provider, self.spec.judge.effort)
 
     def _file(self, name: str, *address: str | int) -> Path:
-        path = self.folder / Path(name.replace("\\", "/")).expanduser()
+        path = self.folder / os.path.expanduser(name.replace("\\", "/"))
         if not path.is_file():
             raise InputError(f"there is no file {path}", self.document.place(*address), "Paths start at the task file.")
         return path
@@ -228,6 +228,7 @@ class _Loader:
                 system=system if own_system is None else own_system,
                 prompt=prompt if own_prompt is None else own_prompt,
                 max_tokens=entry.max_tokens or self.spec.max_tokens,
+                twin=sum(_asks(other) == _asks(entry) for other in self.spec.models[: max(index, 0)]),
             )
         return list(variants.values())
 
@@ -246,11 +247,12 @@ class _Loader:
 
     def _read_items(self, task: Task, columns: Columns, required: set[str]) -> None:
         source, rows = self._rows(columns)
+        id_, category = columns.spelling("id"), columns.spelling("category")
         places: dict[str, str] = {}
         seen: dict[str, Any] = {}
         for number, (place, row) in enumerate(rows, 1):
-            item = Item(id=_label(row.get("id")) or str(number), row=row, category=_label(row.get("category")) or None)
-            if "id" in row and not _label(row["id"]):
+            item = Item(id=_label(row.get(id_)) or str(number), row=row, category=_label(row.get(category)) or None)
+            if id_ in row and not _label(row[id_]):
                 raise InputError("the id is empty", place)
             if item.id in places:
                 raise InputError(f"the id {item.id!r} is already used at {places[item.id]}", place)
@@ -267,6 +269,10 @@ class _Loader:
             if column == "prompt":
                 hint += " To build prompts from other columns, write a task.yaml with a `prompt` template."
             raise InputError(f"there is no column {column!r}", task.places[0], hint)
+
+
+def _asks(entry: VariantSpec) -> object:
+    return entry.model_dump(exclude={"name", "max_tokens"})
 
 
 def _label(value: object) -> str:

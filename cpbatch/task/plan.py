@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from cpbatch.checks.values import as_text
 from cpbatch.errors import InputError
-from cpbatch.records import Call, Item, Variant
+from cpbatch.records import Call, Item, Variant, digest
 from cpbatch.store.folder import Layout
 from cpbatch.task import limits
 from cpbatch.task.load import Task
@@ -84,6 +84,7 @@ class Plan:
                 except ValueError as error:
                     raise InputError(str(error), place) from None
                 identity = call.identity(addresses[variant.provider])
+                identity = digest(identity, variant.twin) if variant.twin else identity
                 ordinals[identity] = ordinal = ordinals.get(identity, -1) + 1
                 item.requests.append(f"{identity}.{ordinal}")
                 self._share(self._shared[index], call)

@@ -1,5 +1,6 @@
 """Rows from any source of items: a file of one of the known kinds, or a list."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,8 +10,9 @@ from typing import Any
 from cpbatch.errors import InputError
 from cpbatch.task import limits
 from cpbatch.task.columns import Columns
-from cpbatch.task.tables import Rows, read_delimited, read_xlsx
-from cpbatch.task.text import read_text
+from cpbatch.task.tables import Rows, read_delimited
+from cpbatch.task.text import read_text, unfenced
+from cpbatch.task.workbooks import read_xlsx
 
 _SPACE = re.compile(r"\s*")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -45,10 +47,15 @@ def parse_json(text: str, source: str) -> Any:
 
 def _read_json(path: Path, columns: Columns, encoding: str | None) -> Rows:
     """JSON Lines, a list, or indented objects one after another: people save each under either extension."""
-    text = read_text(path, encoding)
-    if fenced := re.fullmatch(r"\s*```\w*(\n.*\n)```\s*", text, re.DOTALL):
-        text = fenced[1]
-    return from_objects(_values(text, str(path), inside_list=bool(re.match(r'\s*\[\s*[{"\]]', text))), columns)
+    text = unfenced(read_text(path, encoding))
+    values = _values(text, str(path), inside_list=(is_list := bool(re.match(r'\s*\[\s*[{"\]]', text))))
+    first = list(itertools.islice(values, 2))
+    if len(first) == 1 and not is_list and path.suffix.lower() == ".json":
+        place, only = first[0]
+        if isinstance(only, dict) and all(isinstance(value, list | dict) for value in only.values()):
+            hint = 'Save a list of rows; from pandas, with to_json(orient="records").'
+            raise InputError("this is one object that holds lists, not a list of rows", place, hint)
+    return from_objects(itertools.chain(first, values), columns)
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,24 +1,20 @@
-"""Rows from CSV, TSV and xlsx files, as people save them."""
+"""Rows from CSV and TSV files, and from any grid of cells, as people save them."""
 
 import csv
-import io
 import itertools
+import logging
 import re
-import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from datetime import datetime, time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from cpbatch.checks.values import fold
 from cpbatch.errors import InputError
 from cpbatch.task import limits
 from cpbatch.task.columns import Columns
-from cpbatch.task.text import read_bytes, read_text
+from cpbatch.task.text import read_text, unfenced
 
-if TYPE_CHECKING:
-    from python_calamine import CalamineSheet
+log = logging.getLogger(__name__)
 
 Rows = Iterator[tuple[str, dict[str, Any]]]
 """Each row with its place, as `file:line`."""
@@ -26,71 +22,30 @@ Lines = Iterator[tuple[int, list[str]]]
 
 _HEADER_WITHIN = 30
 _ONE_COLUMN = "\x1f"  # a separator that text does not hold
-_SHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!"}
+NOT_CALCULATED = "#NOT-CALCULATED"
+_SHEET_ERRORS = {NOT_CALCULATED, "#NULL!", "#SPILL!", "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!"}
 
 
 def read_delimited(path: Path, columns: Columns, encoding: str | None) -> Rows:
-    text = read_text(path, encoding)
-    if fenced := re.fullmatch(r"\s*```\w*(\n.*\n)```\s*", text, re.DOTALL):
-        text = fenced[1]
+    text = unfenced(read_text(path, encoding))
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARS))
-    headers = {mark: _header(_split(text, mark, path, strict=False), columns) for mark in ",;\t|"}
+    headers = {mark: find_header(_split(text, mark, path, strict=False), columns) for mark in ",;\t|"}
     separator = max(headers, key=lambda mark: (headers[mark][0], len(headers[mark][2])))
     _, start, header = headers[separator]
     # A spreadsheet quotes only its own separator, and a file of one column does not show which that is.
     lines = _split(text, separator if len(header) > 1 else _ONE_COLUMN, path, start=start)
-    return _rows(lines, columns, str(path))
+    return to_rows(_minding_quotes(lines, separator, path), columns, str(path))
 
 
-def read_xlsx(path: Path, columns: Columns, _encoding: str | None) -> Rows:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
-    data = io.BytesIO(read_bytes(path))
-    try:
-        if sum(member.file_size for member in zipfile.ZipFile(data).infolist()) > limits.SHEET_BYTES:
-            raise InputError(f"unzipped, this workbook is larger than {limits.SHEET_BYTES // 10**6} MB", path)
-        data.seek(0)
-        book = CalamineWorkbook.from_filelike(data)
-        sheets = {
-            sheet.name: _cells(book.get_sheet_by_name(sheet.name, load_merged_cells=True))
-            for sheet in book.sheets_metadata
-            if sheet.visible == SheetVisibleEnum.Visible
-        }
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(f"this is not a readable .xlsx workbook ({error})", path) from None
-
-    def lines(name: str) -> Lines:
-        return ((number, [_shown(cell) for cell in row]) for number, row in enumerate(sheets[name], 1))
-
-    headers = {name: _header(lines(name), columns) for name in sheets if sheets[name]}
-    if not headers:
-        return iter(())
-    best = max(score for score, _, _ in headers.values())
-    name, *others = (name for name in headers if headers[name][0] == best)
-    if others and any(best):
-        raise InputError(f"sheets {name!r} and {others[0]!r} both look like the items", path, "Hide all but one.")
-    return _rows(itertools.islice(lines(name), headers[name][1] - 1, None), columns, f"{path}[{name}]")
-
-
-def _cells(sheet: "CalamineSheet") -> list[list[Any]]:
-    """A cell that is merged down over several rows belongs to each of them."""
-    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
-        for row in rows[top + 1 : bottom + 1]:
-            if left < len(row) and any(cell != "" for cell in row):
-                row[left] = rows[top][left]
-    return rows
-
-
-def _shown(cell: object) -> str:
-    """A cell as a CSV export would spell it, so that both give the same prompts."""
-    if isinstance(cell, bool):
-        return str(cell).lower()
-    if isinstance(cell, float):
-        return str(int(cell)) if cell.is_integer() and abs(cell) < 1e17 else f"{cell:.15g}"
-    if isinstance(cell, datetime) and cell.time() == time():
-        return str(cell.date())
-    return str(cell).replace("\r\n", "\n")
+def _minding_quotes(lines: Lines, separator: str, path: Path) -> Lines:
+    """Two stray quotes are valid CSV, in which all the rows between them are one cell."""
+    for number, cells in lines:
+        for _, *inner in (cell.split("\n") for cell in cells if "\n" in cell and len(cells) > 1):
+            if len(inner) > (separator != "\t") and all(line.count(separator) == len(cells) - 1 for line in inner):
+                log.warning(
+                    f"{path}:{number}: a quoted cell holds {len(inner)} lines that look like rows. A stray quote?"
+                )
+        yield number, cells
 
 
 def _split(text: str, separator: str, path: Path, *, start: int = 1, strict: bool = True) -> Lines:
@@ -111,29 +66,38 @@ def _split(text: str, separator: str, path: Path, *, start: int = 1, strict: boo
         ) from None
 
 
-def _header(lines: Lines, columns: Columns) -> tuple[tuple[int, int], int, list[str]]:
+def find_header(lines: Lines, columns: Columns) -> tuple[tuple[int, int], int, list[str]]:
     """The score, line and cells of the first row that names most of the task's columns."""
-    candidates = []
+    rows: list[tuple[tuple[int, int], int, list[str]]] = []
     with suppress(InputError):  # the strict reading reports it, if this is the separator
-        for number, cells in itertools.islice((line for line in lines if _filled(line[1])), _HEADER_WITHIN):
-            candidates.append((columns.score(cells), number, cells))
-    return max(candidates, key=lambda candidate: candidate[0], default=((0, 0), 1, []))
+        for number, cells in itertools.islice(lines, _HEADER_WITHIN):
+            rows.append((columns.score(cells), number, cells))
+    widths = [sum(map(bool, map(str.strip, cells))) for _, _, cells in rows]
+    if not (filled := [index for index, width in enumerate(widths) if width]):
+        return (0, 0), 1, []
+    best, *ties = (index for index in filled if rows[index][0] == max(row[0] for row in rows))
+    if ties and widths[best] == 1 < widths[ties[0]] and any(rows[best][0]) and filled.index(ties[0]) == 1:
+        best = ties[0]  # the title is also the name of a column
+    while best and widths[best - 1] >= widths[best] > 1:
+        best -= 1  # it is a row of data that holds a column's name, and the real header lacks that column
+    return rows[best]
 
 
 def _filled(cells: Iterable[str]) -> bool:
     return any(map(str.strip, cells))
 
 
-def _rows(lines: Lines, columns: Columns, source: str) -> Rows:
+def to_rows(lines: Lines, columns: Columns, source: str) -> Rows:
     number, header = next(lines, (1, []))
     names = columns.spell(header, f"{source}:{number}")
     width = max((index + 1 for index, name in enumerate(names) if name), default=0)
-    folded = list(map(fold, header))
+    header_again = {name: cell.strip() for name, cell in zip(names, header, strict=True) if name}
+    used = [name for name in names if name in columns.used]
     for number, cells in lines:
         if not _filled(cells):
             continue
         place = f"{source}:{number}"
-        if _filled(cells[len(names) :]) or len(cells) < width:
+        if _filled(cells[width:]) or len(cells) < width:
             raise InputError(
                 f"this row has {len(cells)} cells, and the header has {width}",
                 place,
@@ -141,11 +105,11 @@ def _rows(lines: Lines, columns: Columns, source: str) -> Rows:
             )
         if sum(map(len, cells)) > limits.ROW_CHARS:
             raise InputError(f"this row is longer than {limits.ROW_CHARS:,} characters", place)
-        if width > 1 and len(cells[0]) <= len(header[0]) + 1 and list(map(fold, cells)) == folded:
-            continue  # the header again, where two files were joined
         # Spaces around a one-line cell are invisible in a spreadsheet; in a longer one they may be indentation.
         row = {name: cell if "\n" in cell else cell.strip() for name, cell in zip(names, cells, strict=False) if name}
-        for name in columns.used:
-            if row.get(name) in _SHEET_ERRORS:
+        if width > 1 and row == header_again:
+            continue  # the header again, where two files were joined
+        for name in used:
+            if row[name] in _SHEET_ERRORS:
                 raise InputError(f"column {name!r} holds the spreadsheet error {row[name]}", place)
         yield place, row

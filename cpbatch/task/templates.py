@@ -13,6 +13,7 @@ from cpbatch.checks.values import as_text
 from cpbatch.errors import InputError
 from cpbatch.task import limits
 
+_OFF = ("0", "false", "False", "FALSE")
 _TOO_LONG = f"the text is longer than {limits.PROMPT_CHARS:,} characters"
 
 
@@ -22,6 +23,15 @@ class _Absent(StrictUndefined):
     __slots__ = ()
 
     def __bool__(self) -> bool:  # type: ignore[override]
+        return False
+
+
+class _Off(str):
+    """A table's FALSE or 0: it prints as it was typed, and is false in an `if`, as it would be from JSON."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
         return False
 
 
@@ -83,6 +93,7 @@ class Template:
                 raise ValueError(_TOO_LONG)
             return "".join(pieces)
         pieces, length = [], 0
+        row = {name: _Off(cell) if cell in _OFF else cell for name, cell in row.items()}
         try:
             for piece in self._template.generate({**_FUNCTIONS, "row": row, **row}):
                 pieces.append(piece)
@@ -93,12 +104,18 @@ class Template:
         return "".join(pieces)
 
 
+def _is_row(node: nodes.Expr) -> bool:
+    return isinstance(node, nodes.Name) and node.name == "row"
+
+
 def _row_lookups(tree: nodes.Template) -> set[str]:
-    """The columns that are used as `row["a name"]`."""
-    return {
+    """The columns that are used as `row["a name"]` or `row.name`."""
+    methods = [call.node for call in tree.find_all(nodes.Call)]
+    dotted = {node.attr for node in tree.find_all(nodes.Getattr) if _is_row(node.node) and node not in methods}
+    return dotted | {
         node.arg.value
         for node in tree.find_all(nodes.Getitem)
-        if isinstance(node.node, nodes.Name) and node.node.name == "row"
+        if _is_row(node.node)
         if isinstance(node.arg, nodes.Const) and isinstance(node.arg.value, str)
     }
 

@@ -46,3 +46,9 @@ def read_text(path: Path, encoding: str | None = None, limit: int = limits.FILE_
         sample = text[max(found.start() - 15, 0) : found.start() + 25]
         log.warning(f"{path}: read as {name}, which gives {sample!r}. If that looks wrong: {_HINT}")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def unfenced(text: str) -> str:
+    """Without the code fence that comes along when a table is copied from a chat. Lines keep their numbers."""
+    fenced = re.fullmatch(r"(\s*)```\w*(\n.*\n)```\s*", text, re.DOTALL)
+    return fenced[1] + fenced[2] if fenced else text

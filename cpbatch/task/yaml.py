@@ -101,10 +101,10 @@ class _Builder:
             return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # joins "\ud83d\ude00"
         try:
             value = self.yaml.constructor.construct_object(node)
-        except (ValueError, KeyError):
+        except (ValueError, LookupError):
             return text
-        # 007 and 1.10 are an id and a version as often as numbers, so they keep their spelling.
-        keeps_spelling = kind in ("null", "bool") or (str(value) == text and text[-1].isdigit())
+        # 007, 1.10 and True are an id, a version and a word as often as not, so they keep their spelling.
+        keeps_spelling = kind == "null" or text in ("true", "false") or (str(value) == text and text[-1].isdigit())
         return value if keeps_spelling or in_schema else Cell(text)
 
     def _place(self, node: Node) -> str:

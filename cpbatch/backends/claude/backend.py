@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from datetime import date
 
+from cpbatch.backends import not_sent, supervisor
 from cpbatch.backends.children import Children
 from cpbatch.backends.claude.command import Launch, Workplace
 from cpbatch.backends.claude.environment import Login
@@ -55,7 +56,7 @@ class ClaudeBackend:
                     cause = f"Claude Code would bill {payer}, not a subscription. If you mean that, pass --billing api"
                     record = failure(cause, "account", cost_usd=0)
                 else:
-                    record = await process.ask(transcript)
+                    record = await process.ask(transcript) if supervisor.get().may_send() else not_sent()
         except TimeoutError:
             record = failure(f"no answer within {duration(call.timeout)}")
         except (Exited, OSError) as error:
@@ -67,7 +68,8 @@ class ClaudeBackend:
                 await process.end()
             elif process:
                 self._put_back(process, clean=record is not None and record.status == "ok")
-        return process.sign(record) if process else record
+        record.cli_version = process.binary.version if process else None
+        return record
 
     async def release(self) -> None:
         while self._idle:

@@ -61,6 +61,12 @@ class Transcript:
     _tool_calls: list[Event] = field(default_factory=list)
     _waited_ms: int = 0
     _replies: int = 0
+    _usage_at_start: Usage | None = None
+
+    @property
+    def went_uncounted(self) -> bool:
+        """Whether a reply began, and then failed in a way that the CLI's totals leave out."""
+        return self._usage_at_start is not None and _usage(self.result or {}) is None
 
     def feed(self, event: Event) -> None:
         kind = event.get("type")
@@ -82,6 +88,7 @@ class Transcript:
             case "message_start":
                 self._stop_reason, self._text, self._arguments = None, [], []
                 self._replies += 1
+                self._usage_at_start = _usage(event["message"])
             case "content_block_start":
                 self._arguments = [] if event["content_block"].get("type") == "tool_use" else self._arguments
             case "content_block_delta":
@@ -140,8 +147,7 @@ class Transcript:
         record.latency_ms = result["duration_ms"] - self._waited_ms if "duration_ms" in result else None
         record.turns = self._replies if self.verdict or self.call.case else result.get("num_turns")
         record.work = Work(self._tool_calls) if self.call.case else None
-        if usage := result.get("usage"):
-            record.usage = Usage(*(usage.get(name) or 0 for name in Usage.__struct_fields__))
+        record.usage = _usage(result) or self._usage_at_start or (Usage() if result else None)
         return record
 
     def _conclude(self, result: Event) -> Record:
@@ -187,6 +193,11 @@ class Transcript:
             return "throttle"
         too_long = result.get("terminal_reason") in ("prompt_too_long", "blocking_limit")
         return "call" if too_long or (status and status < 500 and status not in (200, 408, 409)) else "transient"
+
+
+def _usage(holder: Event) -> Usage | None:
+    counts = [int((holder.get("usage") or {}).get(name) or 0) for name in Usage.__struct_fields__]
+    return Usage(*counts) if any(counts) else None
 
 
 def _cause(result: Event) -> str:

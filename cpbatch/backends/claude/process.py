@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from cpbatch.backends import supervisor
 from cpbatch.backends.children import Children
 from cpbatch.backends.claude.command import Launch, user_message
 from cpbatch.backends.claude.environment import Login
@@ -59,11 +60,10 @@ class Process:
                 async with asyncio.timeout(_PATIENCE):
                     await self._read(transcript, until_verdict=False)
         record = transcript.record()
-        record.cost_usd = self._cost(transcript.result or {})
-        return self.sign(record)
-
-    def sign(self, record: Record) -> Record:
-        record.cli_version, record.quota = self.binary.version, self._quota
+        cost = self._cost(transcript.result or {})
+        record.cost_usd = None if transcript.went_uncounted else cost
+        # The CLI tells the quota only when it changes, so after a whole reply the last word still holds.
+        record.quota = self._quota if record.status != "error" or record.fault == "limit" else None
         return record
 
     async def rewind(self) -> bool:
@@ -84,8 +84,10 @@ class Process:
     async def _read(self, transcript: Transcript, until_verdict: bool) -> None:
         while not transcript.result and not (until_verdict and transcript.verdict):
             event = await self._event()
-            if event.get("type") == "rate_limit_event":  # sent only on change, so the last one still holds
+            if event.get("type") == "rate_limit_event":
                 self._quota = read_quota(event.get("rate_limit_info") or {})
+                if self._quota:
+                    supervisor.get().heard(self._quota)
             elif event.get("subtype") == "init":
                 self.model = event.get("model")
             transcript.feed(event)

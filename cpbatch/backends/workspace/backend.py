@@ -6,7 +6,7 @@ import re
 import shutil
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from cpbatch.backends.children import Children
@@ -44,7 +44,9 @@ class WorkspaceBackend:
                 else:
                     record = await self._replay(call, case, folder)
                 if record.status == "ok" and record.work and record.stop_reason != "max_turns":
-                    record.work.verification = await self._verify(case, folder)
+                    # An agent's work is paid for, so it is kept even unverified: the next run can verify it.
+                    with suppress(asyncio.CancelledError) if self._agent else nullcontext():
+                        record.work.verification = await self._verify(case, folder)
                 return record
         except _Broken as broken:
             return failure(str(broken), "call", cost_usd=0)

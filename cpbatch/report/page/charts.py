@@ -200,7 +200,7 @@ def _timeline(name: str, night: Timeline) -> Chart:
         "opacity": 0.2,
         "line": {"width": 0},
     }
-    layout: Trace = {"height": 320, "showlegend": True, "xaxis": {"nticks": 6}, "yaxis": {"rangemode": "tozero"}}
+    layout: Trace = {"height": 320, "showlegend": True, "xaxis": {"nticks": 4}, "yaxis": {"rangemode": "tozero"}}
     layout["shapes"] = [shade | {"x0": local(wait.start), "x1": local(wait.until)} for wait in night.waits]
     if night.usage:
         axis = {
