@@ -36,13 +36,13 @@ def needs_extra(name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        hint = f'In the cpbatch checkout, run: pip install ".[{name}]"'
+        hint = f'Install cpbatch again with [{name}] after its path; in a clone: pip install ".[{name}]"'
         raise SetupError(f"this needs the extra `{name}`: {error.name} is not installed", hint=hint) from None
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """A hint for a name that is not among the known ones."""
     names = list(known)
-    if near := difflib.get_close_matches(word.lower(), names, n=1):
+    if near := difflib.get_close_matches(word.lower(), names, n=1, cutoff=0.75):
         return f"Did you mean {near[0]!r}?"
     return "Known: " + (", ".join(names[:20]) or "none") + (", ..." if len(names) > 20 else ".")

@@ -41,6 +41,7 @@ def graded(source, text=None, item=0, output=None):
             ['{"a": 1}'],
             ['{"x": no, "y": {"a": 1}}', r'{"a": "\ud83d"}'],
         ),
+        ({"type": "json_path", "path": "a", "value": "Yes", "ignore_case": True}, ['{"a": "yES"}'], ['{"a": "no"}']),
         ({"type": "number", "value": 3}, ["1,2,3", "the end...3", "3."], ["0.3", ".3", "3e2"]),
         ({"type": "number", "value": 1, "tolerance": 0.1}, ["1.1", "0.9"], ["1.11"]),
         (

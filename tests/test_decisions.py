@@ -122,7 +122,7 @@ def test_until_decided_stops_early_and_the_rest_can_follow(cpbatch, api, task):
     assert api.count == made
     cpbatch("run", "task")
     assert api.count == 180
-    assert cpbatch.report()["comparisons"][0]["method"] == "sequential"
+    assert cpbatch.report()["comparisons"][0]["method"] == "exact McNemar"
 
 
 def test_the_pareto_front_and_why_a_row_is_not_on_it(cpbatch):

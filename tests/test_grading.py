@@ -127,7 +127,9 @@ def test_spreadsheets_hold_text_and_never_a_formula(cpbatch, api, task):
     assert [[row[header.index(name)] for name in ("output.said", "output.n", "row.status")] for row in cells] == [
         [text, 2, "007"] for text in texts
     ]
-    assert "part of a run" in cpbatch("export", "task", "-o", "runs/task/results.jsonl", code=2).stderr
+    for precious in ("runs/task/results.jsonl", "task/items.jsonl"):
+        assert "part of a run or of its task" in cpbatch("export", "task", "-o", precious, code=2).stderr
+    assert "no .xls file" in cpbatch("export", "task", "-o", "out.xls", code=2).stderr
 
 
 def test_markdown_keeps_text_as_text(cpbatch, task):

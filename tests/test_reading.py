@@ -198,6 +198,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         ("t.yaml", "prompt: \"{{ ''.__class__.__mro__ }}\"\n", "t.yaml", "unsafe"),
         ("t.yaml", "prompt: \"{{ 'x' * 10**10 }}\"\n", "t.yaml", "longer than"),
         ("t.yaml", "prompt: 'Q: {{ a }}'\nitems:\n  - {a: 1}\n  - {id: Total, a: ''}\n", "t.yaml:4", "nothing in a"),
+        ("t.yaml", "items: [{a: 1}, {a: 2}]\nprompt: Say {a}\n", "t.yaml:2", "is written {{ a }}"),
         ("t.yaml", "prompt_file: gone.md\n", "t.yaml:1", "no file"),
         pytest.param("t.yaml", BOMB, "t.yaml", "aliases", id="alias bomb"),
         ("t.yaml", "a: &a [*a]\n", "t.yaml:1", "nested"),

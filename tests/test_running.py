@@ -63,7 +63,7 @@ def test_an_edit_buys_only_what_it_changed(cpbatch, api, task):
 
 def test_no_answer_is_credited_to_another_model(cpbatch, api, task):
     cpbatch("run", task(2), "-m", "haiku")
-    cpbatch("run", "task", "-m", "opus")
+    assert "Not in this report: 2 stored answers" in cpbatch("run", "task", "-m", "opus").stderr
     cpbatch("run", "task", "-m", "haiku", "-m", "opus")
     assert api.count == 4
     assert all(row["variant"] in row["model"] for row in cpbatch.rows())
@@ -167,6 +167,14 @@ def test_another_task_of_the_same_name_is_asked_for_a_folder(cpbatch, api, task)
     assert "--out" in cpbatch("run", task(2, folder="feb/prompts"), code=2).stderr
     assert "not empty" in cpbatch("run", "feb/prompts", "--out", "jan", code=2).stderr
     assert api.count == 1
+    assert "1/1 done" in cpbatch("status", "jan/prompts").stdout
+    cpbatch("status", "feb/prompts", code=2)
+
+
+def test_a_run_of_unusable_answers_is_warned_of_early(cpbatch, api, task):
+    result = cpbatch("run", task(10, schema=SCHEMA))
+    assert "The first 10 answers are all unusable" in result.stderr
+    assert "10 calls ended invalid: the model gave no structured output" in result.stdout
 
 
 def test_the_same_command_twice_is_refused_and_status_still_answers(cpbatch, api, task):

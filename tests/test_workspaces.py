@@ -54,7 +54,7 @@ def test_a_changed_verify_grades_again_with_no_model_call(cpbatch, api):
     assert [call["name"] for call in row["work"]["tool_calls"]] == ["Write", "Write"]
     for verify, grade, reason in [
         ("cat n; grep -q 3 n", "fail", "verify.sh exited with 1\n2"),
-        ("grep é new/file", "pass", "é"),
+        ("#!/bin/bash\n[[ -f new/file ]] && cat new/file", "pass", "é"),
         ("true", None, "the case is broken: verify.sh passes before the agent has done anything"),
     ]:
         cpbatch("run", write_case("a", verify=verify), code=int(grade is None))

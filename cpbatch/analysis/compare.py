@@ -41,9 +41,9 @@ class Pairing:
         )
         self.left_out = {
             "changed": int((checked & ~same).sum()),
-            "ungraded": int((checked & same).sum()) - len(self.in_a),
+            "ungraded": int((checked & same & ~usable).sum()),
             "unmatched": on_one_side,
-        }
+        } | ({"out_of_turn": int(usable.sum()) - len(self.in_a)} if self.sequential else {})
         self.differences: Floats = b.passes[self.in_b] / b.graded[self.in_b] - a.passes[self.in_a] / a.graded[self.in_a]
 
     def _keep_stored_order(self) -> None:
@@ -140,6 +140,7 @@ def _sentence(c: Comparison) -> str:
         "changed": "with another row or check",
         "ungraded": "not graded on both sides",
         "unmatched": "on one side only",
+        "out_of_turn": "after an unfinished item in the stored order",
     }
     left_out = ", ".join(f"{number:,} {reasons[why]}" for why, number in c.left_out.items() if number)
     left_out = f" Left out: {left_out}." if left_out else ""

@@ -73,8 +73,10 @@ class Results:
             texts.cli_versions.add(record.cli_version)
         if record.dropped:
             texts.problems[f"made without {' and '.join(record.dropped)}, which the provider refused"] += 1
-        if record.status == "error":
-            texts.problems[f"ended in error: {(record.error or '')[:200]}"] += 1
+        if record.status in ("error", "invalid"):
+            texts.problems[
+                f"ended {'in ' * (record.status == 'error')}{record.status}: {(record.error or '')[:200]}"
+            ] += 1
         elif grade and (grade.broken or grade.unmeasured):
             texts.problems[f"not {'graded' if grade.broken else 'measured'}: {(grade.reason or '')[:200]}"] += 1
         elif not grade and record.status == "ok" and answer.item.expect:

@@ -18,7 +18,7 @@ class Backend(Protocol):
 
 @dataclass(frozen=True)
 class Supervisor:
-    """The pool, as one attempt sees it. Starting a process or a workspace takes time, in which the quota can run out."""
+    """The pool, as one attempt sees it: while a process or a workspace starts, the quota can run out."""
 
     may_send: Callable[[], bool] = lambda: True
     heard: Callable[[Quota], None] = lambda quota: None

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -29,6 +29,7 @@ def _compile(path: str) -> Any:
 
 class JsonPath(Check):
     path: str
+    ignore_case: bool = False
 
     def __post_init__(self) -> None:
         # The library reads only ASCII after a dot.
@@ -44,14 +45,17 @@ class JsonPath(Check):
             found = (
                 [document] * (self.path == "$") if isinstance(document, str) else _compile(self.path).findall(document)
             )
-            if wants_all and matches(self.value, found):
+            if wants_all and self._is(found):
                 return PASS
             if found:
                 got = found[0] if len(found) == 1 else found
-                if matches(self.value, got):
+                if self._is(got):
                     return PASS
                 return Verdict(False, f"{self.path} is {_shown(got)}, not {_shown(self.value)}")
         return Verdict(False, f"the answer has nothing at {self.path}" if documents else "the answer has no JSON")
+
+    def _is(self, got: Any) -> bool:
+        return matches(self.value, got, str.casefold if self.ignore_case else str)
 
 
 def _bracketed(found: re.Match[str]) -> str:
@@ -91,17 +95,17 @@ def _json_in(text: str) -> Iterator[Any]:
             return
 
 
-def matches(expected: Any, got: Any) -> bool:
+def matches(expected: Any, got: Any, fold: Callable[[str], str]) -> bool:
     """JSON equality, in which true is not 1. A table's cell also matches the value that it spells."""
     if isinstance(got, str):
-        return isinstance(expected, str) and unicodedata.normalize("NFC", expected) == unicodedata.normalize("NFC", got)
+        return isinstance(expected, str) and len({fold(unicodedata.normalize("NFC", s)) for s in (expected, got)}) == 1
     if isinstance(expected, Cell):
         with suppress(ValueError, RecursionError):
-            return matches(json.loads(expected.lower() if expected.isalpha() else expected), got)
+            return matches(json.loads(expected.lower() if expected.isalpha() else expected), got, fold)
     if isinstance(expected, list) and isinstance(got, list):
-        return len(expected) == len(got) and all(map(matches, expected, got))
+        return len(expected) == len(got) and all(matches(a, b, fold) for a, b in zip(expected, got, strict=True))
     if isinstance(expected, dict) and isinstance(got, dict):
-        return expected.keys() == got.keys() and all(matches(expected[key], got[key]) for key in got)
+        return expected.keys() == got.keys() and all(matches(expected[key], got[key], fold) for key in got)
     return bool(expected == got) and isinstance(expected, bool) == isinstance(got, bool)
 
 

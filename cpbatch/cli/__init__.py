@@ -1,7 +1,6 @@
 """The `cpbatch` command. Each command imports what it needs when it runs, so that `--help` and `status` start fast."""
 
 import io
-import os
 import sys
 from typing import Annotated
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from cpbatch.analysis.summarize import Source
     from cpbatch.analysis.summary import Summary
 
+_EXTENSIONS = {"": "table", "txt": "table", "json": "json", "md": "md", "html": "html"}
+
 Format = Annotated[
     Literal["table", "json", "md", "html"] | None,
     Option(help="Default: by the extension of the output file, or table.", show_default=False),
@@ -95,12 +97,13 @@ def present(
     from cpbatch.report.terminal import print_report
     from cpbatch.store import files
 
-    match format or (path and path.suffix[1:].lower()):
+    runs = [source.results.folder for source in sources if source.results]
+    match output.choose_format(format, path, _EXTENSIONS, runs):
         case "json":
             output.write([files.pretty(summary)], path)
         case "md":
             output.write([to_markdown(summary).encode()], path)
-        case "html" | "htm":
+        case "html":
             from cpbatch.report.page import to_html
 
             output.write([to_html(summary, sources).encode()], path)

@@ -15,6 +15,8 @@ from cpbatch.report import printable
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from cpbatch.store.folder import RunFolder
+
 WIDTH_IN_A_FILE = 160
 
 
@@ -42,6 +44,19 @@ def say(message: str) -> None:
         print(printable(message), file=sys.stderr, flush=True)
 
 
+def choose_format(
+    given: str | None, path: Path | None, by_extension: dict[str, str], runs: "Iterable[RunFolder]"
+) -> str:
+    """Refuses a file that the output must not replace, or whose name promises another format."""
+    if path and any(path.resolve() in run.sources() for run in runs):
+        raise InputError("this file is part of a run or of its task", path, "Choose another name.")
+    extension = path.suffix[1:].lower() if path else ""
+    if not given and extension not in by_extension:
+        known = ", ".join(f".{name}" for name in by_extension if name)
+        raise InputError(f"this command writes no .{extension} file", path, f"Use one of {known}, or pass --format.")
+    return given or by_extension[extension]
+
+
 def write(chunks: Iterable[bytes], path: Path | None) -> None:
     from cpbatch.store import files
 
@@ -52,8 +67,6 @@ def write(chunks: Iterable[bytes], path: Path | None) -> None:
         except BrokenPipeError:
             discard_output()
         return
-    if (path.parent / "run.json").exists() and path.name in ("run.json", "plan.jsonl", "results.jsonl", "grades.jsonl"):
-        raise InputError("this file is part of a run", path, "Choose another name.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.exists() and not path.is_file():  # such as /dev/stdout

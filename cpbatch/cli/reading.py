@@ -59,7 +59,7 @@ def export(
     from cpbatch.store.folder import RunFolder
 
     folder = RunFolder.find(run)
-    match format or (path and path.suffix[1:].lower()):
+    match output.choose_format(format, path, {"": "jsonl", "jsonl": "jsonl", "csv": "csv", "xlsx": "xlsx"}, [folder]):
         case "xlsx" if not path and sys.stdout.isatty():
             raise InputError("a workbook cannot be shown in a terminal", hint="Name a file with -o.")
         case "xlsx":

@@ -13,6 +13,7 @@ from cpbatch.report import REHEARSAL, printable
 from cpbatch.units import count
 
 if TYPE_CHECKING:
+    from cpbatch.runner.options import Options
     from cpbatch.runner.session import Outcome, Preview
 
 _TASK = "A folder with a task.yaml, a YAML file, a table with a prompt column, or a folder of workspace cases."
@@ -52,7 +53,7 @@ def run(
     max_failures: Annotated[int | None, _value("N", "Stop after N failed calls in a row. Default: 5.")] = None,
     redo: Annotated[str | None, _value("STATUS,...", "Finished calls to make again, or none. Default: error.")] = None,
     billing: Billing = None,
-    max_usage: Annotated[float | None, _value("PCT", "Start no call once a window is this full. Default: 90.")] = None,
+    max_usage: Annotated[str | None, _value("PCT", "Start no call once a window is this full. Default: 90.")] = None,
     max_wait: Annotated[str | None, _value("DURATION", "Wait this long for a window to reset. Default: 6h.")] = None,
     until: Annotated[str | None, _value("TIME", "Start no call after this time, such as 07:00.")] = None,
     max_cost: Annotated[float | None, _value("USD", "A cap on this run folder's cost at list prices.")] = None,
@@ -82,7 +83,7 @@ def run(
         return
     with watching() as watch:
         outcome = execute(loaded, options, watch)
-    _conclude(outcome)
+    _conclude(outcome, options)
 
 
 def _end_on_signals() -> None:
@@ -112,9 +113,9 @@ def _print_preview(preview: "Preview") -> None:
     print(printable("\n".join(lines)))
 
 
-def _conclude(outcome: "Outcome") -> None:
+def _conclude(outcome: "Outcome", options: "Options") -> None:
     from cpbatch.cli.deciding import present
-    from cpbatch.runner.doctor import LOGIN_HINT
+    from cpbatch.runner.doctor import login_hint
 
     present(outcome.summary)
     if outcome.decided:
@@ -124,7 +125,7 @@ def _conclude(outcome: "Outcome") -> None:
     for stop in outcome.stops:
         say(f"Stopped: {stop.reason}")
     if any((stop.kind, stop.provider) == ("login", "claude") for stop in outcome.stops):
-        say(LOGIN_HINT)
+        say(login_hint(options))
     if kinds:
         say("Every answer so far is stored. Run the same command again to resume.")
         raise typer.Exit(130 if "interrupted" in kinds else 3)

@@ -107,7 +107,7 @@ def headline(summary: Summary) -> str | None:
     top = max(graded, key=lambda variant: variant.rate or 0)
     if len(tied := [variant.name for variant in graded if variant.rate == top.rate]) > 1:
         return f"No overall winner: {' and '.join(tied)} share the top rate, {percent(top.rate)}."
-    if len(summary.variants) > 1:
+    if len(graded) > 1:
         return (
             f"No overall winner: {top.name} has the top rate, {percent(top.rate)}, but is not shown to beat the rest."
         )

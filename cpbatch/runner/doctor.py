@@ -20,7 +20,10 @@ from cpbatch.runner.services import Services, settings
 from cpbatch.task.load import Task, load
 from cpbatch.units import count
 
-LOGIN_HINT = "Sign in with `claude auth login`, or rehearse without an account: `cpbatch run TASK --offline`."
+
+def login_hint(options: Options) -> str:
+    way_in = "Set a valid ANTHROPIC_API_KEY" if options.billing == "api" else "Sign in with `claude auth login`"
+    return f"{way_in}, or rehearse without an account: `cpbatch run TASK --offline`."
 
 
 @dataclass
@@ -75,7 +78,7 @@ def _login(account: Event, options: Options) -> Finding:
         allowed = options.billing == "api"
         return Finding("login", f"calls are billed to {payer}" + ", which needs --billing api" * (not allowed), allowed)
     if (kind := account.get("subscriptionType") or account.get("tokenSource", "none")) == "none":
-        return Finding("login", f"none. {LOGIN_HINT}", ok=False)
+        return Finding("login", f"none. {login_hint(options)}", ok=False)
     return Finding("login", f"a subscription ({kind}); only a call can show that it is still valid")
 
 
@@ -92,7 +95,8 @@ def _task(source: Path, options: Options) -> Iterator[Finding]:
             missing = provider.api_key_env and not os.environ.get(provider.api_key_env)
             yield Finding(
                 "provider",
-                f"{name} at {provider.base_url}" + f": {provider.api_key_env} is not set" * bool(missing),
+                f"{name} at {provider.base_url} (not contacted)"
+                + f": {provider.api_key_env} is not set" * bool(missing),
                 not missing,
             )
     models = ", ".join(variant.model for variant in task.variants)

@@ -51,7 +51,7 @@ class Grader:
             except Exception as error:
                 causes.append(_cause(error))
                 grade.unmeasured = True
-        grade.reason = "; ".join(causes).encode(errors="replace").decode() or None
+        grade.reason = "; ".join(dict.fromkeys(causes)).encode(errors="replace").decode() or None
         return needed
 
     def _ask(self, needed: dict[str, Call], call: Call) -> Record:

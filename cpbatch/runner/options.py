@@ -48,7 +48,7 @@ class Options(BaseModel):
         "error"
     ]
     billing: Annotated[Billing, Lowered] = "subscription"
-    max_usage: Annotated[float, Field(gt=0, le=100)] | None = None
+    max_usage: Annotated[float, BeforeValidator(lambda v: str(v).removesuffix("%")), Field(gt=0, le=100)] | None = None
     max_wait: Annotated[float, _parsed(lambda value: parse_duration(value, "--max-wait"))] = Limits.max_wait
     until: Annotated[float | None, _parsed(lambda value: parse_deadline(value, datetime.now(), "--until"))] = None
     max_cost: Annotated[float, Field(ge=0)] | None = None

@@ -74,7 +74,7 @@ def _manifest(folder: RunFolder, task: Task, options: Options) -> Manifest:
             folder.path,
             f"Give this task its own folder with --out. If it is the same task, moved, pass --out {folder.path}.",
         )
-    manifest.task = origin
+    manifest.task, manifest.table = origin, _relative(task.table, folder.path) if task.table else None
     return manifest
 
 

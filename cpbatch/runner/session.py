@@ -136,6 +136,11 @@ class _Session:
             self._grades.grade_stored(self._prepared.chosen)
         except OSError as error:
             raise RunFolderError(f"cannot write here: {error.strerror}", self._folder.path) from None
+        if (unplanned := self._journal.answers - self._progress.done) > 0:
+            log.info(
+                f"Not in this report: {count(unplanned, 'stored answer')} for other prompts, models or repeats. "
+                "They count again when they are asked for again."
+            )
         stops: list[Stop] = []
         try:
             if variants or self._grades.needed:
@@ -229,8 +234,12 @@ class _Session:
         progress = self._progress
         progress.state = "stopped" if stops or progress.counts["pending"] else "finished"
         if progress.state == "stopped":
-            progress.reason = "; ".join(stop.reason for stop in stops) or "only a part of the task was asked for"
+            progress.reason = "; ".join(stop.reason for stop in stops) or "the part that was asked for is done"
         progress.finish_at = progress.forecast = None
         self._watch(progress)
         with suppress(OSError):  # a full disk has stopped the run already, and this file is only derived
             self._save()
+            manifest = self._prepared.manifest
+            if progress.state == "finished" and not self._race and manifest.order_seed is not None:
+                manifest.order_seed = None  # the sample now has the size that was planned for it
+                self._folder.save_manifest(manifest)

@@ -12,6 +12,7 @@ from cpbatch.units import clock
 log = logging.getLogger(__name__)
 
 _GUESSED_LATENCY = 10
+_WASTED = 10
 _MEASURABLE_USE = 0.02  # utilization comes in whole percents
 
 
@@ -20,7 +21,7 @@ class Tracker:
         self.progress = progress
         self.attempts = 0
         self._limits = limits
-        self._finished = 0
+        self._finished = self._wasted = 0
         self._working = 0.0
         self._updated = time.time()
         self._timed = self._milliseconds = 0
@@ -35,6 +36,10 @@ class Tracker:
     def attempted(self, record: Record) -> None:
         self.attempts += 1
         self.progress.count(record)
+        if not self._timed and not record.grading and record.status in ("invalid", "truncated", "refused"):
+            self._wasted += 1
+            if self._wasted == _WASTED:
+                log.warning(f"The first {_WASTED} answers are all unusable, the last as {record.error}. Ctrl-C stops.")
         if record.status == "ok" and record.latency_ms is not None:
             self._timed += 1
             self._milliseconds += record.latency_ms

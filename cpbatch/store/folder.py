@@ -25,11 +25,13 @@ class Manifest(Struct, kw_only=True):
     format: int = FORMAT
     task: str | None = None
     """Relative to the run folder; None for a task made of Python objects."""
+    table: str | None = None
+    """The task's file of items, likewise. No export may overwrite it."""
     rehearsal: bool = False
     models: dict[str, str] = {}
     """Each alias, and the model that it meant when this folder first used it."""
     order_seed: int | None = None
-    """Set by the first `--until-decided`. From then on, reports allow for a stop that the results chose."""
+    """Set by `--until-decided`, so that reports allow for a stop that the results chose, until a run does the rest."""
 
 
 class Layout(Struct, kw_only=True):
@@ -116,8 +118,17 @@ class RunFolder:
             )
         return _parse(data, Manifest, self._manifest)
 
-    def save_plan(self, manifest: Manifest, layout: Layout, items: Iterable[Item]) -> None:
+    def sources(self) -> set[Path]:
+        """The files that cannot be made again: the run's own, and the user's task."""
+        manifest = self.manifest()
+        inputs = [self.path / name for name in (manifest.task, manifest.table) if name]
+        return {path.resolve() for path in (self._manifest, self._plan, self.journal_path, self.grades_path, *inputs)}
+
+    def save_manifest(self, manifest: Manifest) -> None:
         files.replace(self._manifest, [files.pretty(manifest)])
+
+    def save_plan(self, manifest: Manifest, layout: Layout, items: Iterable[Item]) -> None:
+        self.save_manifest(manifest)
         self.grades_path.unlink(missing_ok=True)  # grades name their calls by position in the plan
         files.replace(self._plan, map(files.line, itertools.chain([layout], items)))
 

@@ -16,6 +16,7 @@ from cpbatch.store.files import line
 
 log = logging.getLogger(__name__)
 _decode = msgspec.json.Decoder(Record).decode
+_UNANSWERED = ("error", "pending")
 _CODES = {status: code for code, status in enumerate(STATUSES)}
 
 
@@ -74,6 +75,8 @@ class Journal:
         self.size = 0
         self.spend = Spend()
         self.grading_spend = Spend()
+        self.answers = 0
+        """How many calls have one, grading calls aside."""
         self.damaged = 0
         self._last_with_quota: deque[Record] = deque(maxlen=256)  # replies overtake each other, so not just one
         self._last_in_overage: dict[str | None, Record] = {}  # by model
@@ -171,7 +174,9 @@ class Journal:
             if record.quota.overage:
                 self._last_in_overage[record.model] = record
         old = self._latest.get(record.key)
-        if supersedes(record.status, "pending" if old is None else STATUSES[old & 7]):
+        before = "pending" if old is None else STATUSES[old & 7]
+        self.answers += before in _UNANSWERED and record.status not in _UNANSWERED and not record.grading
+        if supersedes(record.status, before):
             self._latest[record.key] = start << 3 | _CODES[record.status]
             if old is None:
                 return

@@ -11,7 +11,7 @@ from typing import Any
 
 from cpbatch.checks.base import Check
 from cpbatch.checks.code import Function
-from cpbatch.checks.values import as_text
+from cpbatch.checks.values import as_text, fold
 from cpbatch.checks.verify import Verify
 from cpbatch.errors import InputError, suggest
 from cpbatch.records import CLAUDE, Case, Item, Variant
@@ -51,6 +51,7 @@ class Task:
     """Where each item was read."""
     checks: list[list[Check]] = field(default_factory=list)
     """Each item's."""
+    table: Path | None = None
     cases: dict[str, Case] = field(default_factory=dict)
     """By id, in a task of workspace cases."""
     providers: dict[str, ProviderSpec] = field(default_factory=dict)
@@ -119,7 +120,8 @@ class _Loader:
         expectations = Expectations(entries, self.folder)
         used |= expectations.columns
         self._read_items(task, Columns(frozenset(used)), required=used - optional)
-        self._refuse_empty_rows(task)
+        _refuse_single_braces(task, sources, self.document.place("prompt"))
+        _refuse_empty_rows(task)
         self._add_grading(task, expectations)
         names = {variant.provider for variant in task.models} - {CLAUDE}
         task.providers = {name: providers.settle(name, self.spec, self.document) for name in sorted(names)}
@@ -134,19 +136,6 @@ class _Loader:
         for variant in task.variants if self.cases else ():
             if variant.provider != CLAUDE:
                 raise InputError("workspace cases need the CLI's agent, so they take no other provider", variant.name)
-
-    def _refuse_empty_rows(self, task: Task) -> None:
-        """A row of totals or notes would be sent as a bare template, and its answer graded."""
-        own = [
-            templates.template(text) for v in task.variants for text in (v.system, v.prompt or "{{ prompt }}") if text
-        ]
-        columns = sorted({column for template in own for column in template.columns})
-        if not columns or columns == ["prompt"] or not all(template.is_plain for template in own):
-            return
-        for item, place in zip(task.items, task.places, strict=True):
-            if item.id != self.spec.control and not any(as_text(item.row.get(name)).strip() for name in columns):
-                hint = f"Remove the row. If that is meant, say so in the template with {{% if {columns[0]} %}}."
-                raise InputError(f"this row has nothing in {' or '.join(columns)}", place, hint)
 
     def _add_grading(self, task: Task, expectations: Expectations) -> None:
         spec = self.spec
@@ -232,12 +221,12 @@ class _Loader:
             )
         return list(variants.values())
 
-    def _rows(self, columns: Columns) -> tuple[str, Rows]:
+    def _rows(self, task: Task, columns: Columns) -> tuple[str, Rows]:
         items, place = self.spec.items, self.document.place("items")
         if self.cases:
             return str(self.folder), (cases.row(self.folder / name) for name in self.cases)
         if isinstance(items, str):
-            path = self._file(items, "items")
+            path = task.table = self._file(items, "items")
             return str(path), read_rows(path, columns, self.overrides.encoding or self.spec.encoding)
         if items is None and not columns.used:
             return place, iter([(place, {})])  # one fixed prompt, perhaps with many repeats
@@ -246,7 +235,7 @@ class _Loader:
         return place, from_objects(((self.document.place("items", n), row) for n, row in enumerate(items)), columns)
 
     def _read_items(self, task: Task, columns: Columns, required: set[str]) -> None:
-        source, rows = self._rows(columns)
+        source, rows = self._rows(task, columns)
         id_, category = columns.spelling("id"), columns.spelling("category")
         places: dict[str, str] = {}
         seen: dict[str, Any] = {}
@@ -269,6 +258,27 @@ class _Loader:
             if column == "prompt":
                 hint += " To build prompts from other columns, write a task.yaml with a `prompt` template."
             raise InputError(f"there is no column {column!r}", task.places[0], hint)
+
+
+def _refuse_empty_rows(task: Task) -> None:
+    """A row of totals or notes would be sent as a bare template, and its answer graded."""
+    own = [templates.template(text) for v in task.variants for text in (v.system, v.prompt or "{{ prompt }}") if text]
+    columns = sorted({column for template in own for column in template.columns})
+    if not columns or columns == ["prompt"] or not all(template.is_plain for template in own):
+        return
+    for item, place in zip(task.items, task.places, strict=True):
+        if item.id != task.spec.control and not any(as_text(item.row.get(name)).strip() for name in columns):
+            hint = f"Remove the row. If that is meant, say so in the template with {{% if {columns[0]} %}}."
+            raise InputError(f"this row has nothing in {' or '.join(columns)}", place, hint)
+
+
+def _refuse_single_braces(task: Task, sources: list[str], place: str) -> None:
+    """Every row would get the same prompt."""
+    columns = {fold(name) for name in task.items[0].row}
+    if len(task.items) > 1 and all(v.prompt and not templates.template(v.prompt).columns for v in task.variants):
+        for name in re.findall(r"\{ *([\w ]+?) *\}", "".join(source for source in sources if "{{" not in source)):
+            if fold(name) in columns:
+                raise InputError(f"{{{name}}} would be sent as it is", place, f"A column is written {{{{ {name} }}}}.")
 
 
 def _asks(entry: VariantSpec) -> object:

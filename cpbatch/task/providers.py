@@ -32,8 +32,8 @@ def split(written: str, spec: TaskSpec, place: str) -> tuple[str, str]:
     provider, _, model = (
         written.partition("/") if "/" in written and not written.startswith("arn:") else (CLAUDE, "", written)
     )
-    if not re.fullmatch(r"\w[!-~]*(?<![.,;])", model, re.ASCII):
-        raise InputError(f"{written!r} is not a model name", place)
+    if not re.fullmatch(r"\w[\w.:/@\[\]+=-]*(?<!\.)", model, re.ASCII):
+        raise InputError(f"{written!r} is not a model name", place, "Give each model its own entry, or its own -m.")
     known = [name for name in (*spec.providers, *PRESETS, CLAUDE) if name != VERIFY]
     if (provider := provider if provider in known else provider.lower()) not in known:
         raise InputError(

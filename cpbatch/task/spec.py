@@ -147,6 +147,9 @@ def parse(document: Document) -> TaskSpec:
         known = [field.alias or name for name, field in fields.items()]
         raise InputError(f"unknown key {address[-1]!r}", document.place(*address), suggest(str(address[-1]), known))
     name = ".".join(str(step) for step in address if isinstance(step, str))
+    if error["type"] == "string_pattern_mismatch":  # the value is not shown: it may be a key
+        wanted = "an address such as http://127.0.0.1:8080/v1" if "base_url" in address else "the name of a variable"
+        raise InputError(f"{name} must be {wanted}", document.place(*address))
     raise InputError(f"{name}: {error['msg'][0].lower()}{error['msg'][1:]}", document.place(*address))
 
 

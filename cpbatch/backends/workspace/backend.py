@@ -137,7 +137,8 @@ class WorkspaceBackend:
     ) -> scripts.Ending:
         scripts.unpack(files, aside / "case")
         (aside / "tmp").mkdir()
-        command = ["sh", str(aside / "case" / script)]
+        shell = "bash" if re.match(rb"#!.*\bbash\b", files[script]) else "sh"
+        command = [shell, str(aside / "case" / script)]
         variables = {"WORK_DIR": str(folder), "CASE_DIR": str(aside / "case"), "TMPDIR": str(aside / "tmp")}
         if sandbox:
             return await scripts.run(
