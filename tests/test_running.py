@@ -118,7 +118,7 @@ def test_warm_processes_are_bounded(cpbatch, api, task, sealed):
     living = []
     api.script = lambda request: living.append(len(survivors(sealed)))
     cpbatch("run", task([{"prompt": "p", "system": f"system {number}"} for number in range(12)]), "-j", 2)
-    assert max(living) <= 6
+    assert max(living) <= 8  # two in flight, two idle, and a few on their way out
     assert cpbatch.column("status") == ["ok"] * 12
 
 

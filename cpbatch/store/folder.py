@@ -67,10 +67,14 @@ class RunFolder:
 
     @classmethod
     def find(cls, given: str | Path) -> Self:
-        """An existing run, by its path or by its name under `runs/`."""
+        """An existing run, by its path, its name under `runs/`, or its task's path."""
         for path in (Path(given), RUNS / given):
             if (folder := cls(path)).exists():
                 folder.manifest()
+                return folder
+        if (folder := cls(RUNS / Path(given).stem)).exists() and (task := folder.manifest().task):
+            origin = (folder.path / task).resolve()
+            if Path(given).resolve() in (origin, origin.parent):
                 return folder
         known = [str(folder.path) for folder in cls.all()]
         raise RunFolderError("this is not a run folder", given, suggest(str(given), known) if known else None)

@@ -74,7 +74,12 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Override
     path, document = _open(Path(source))
     name = path.resolve().parent.name if path.name in _TASK_FILES else path.stem
     loader = _Loader(document, parse(document), path.parent, overrides)
-    if loader.spec.items is None and (folders := cases.find(path.parent)):
+    has_prompt = loader.spec.prompt is not None or loader.spec.prompt_file is not None
+    if (
+        loader.spec.items is None
+        and (path.name in _TASK_FILES or not has_prompt)
+        and (folders := cases.find(path.parent))
+    ):
         loader.cases = {folder.name: cases.read(folder, loader.spec) for folder in folders}
     return loader.task(name, path.parent if loader.cases and path.name in _TASK_FILES else path)
 
