@@ -2,13 +2,15 @@
 
 import asyncio
 import itertools
+import random
 import selectors
 
 import pytest
 
 from cpbatch.pool.cache import place_marks
 from cpbatch.pool.lanes import Job, Lane, Provider
-from cpbatch.pool.pool import Limits, Pool
+from cpbatch.pool.outcomes import Limits
+from cpbatch.pool.pool import Pool
 from cpbatch.pool.quota import finish_time
 from cpbatch.records import Cache, Call, Quota, Record, Usage, Window
 from cpbatch.store.journal import Spend
@@ -20,6 +22,7 @@ class Night(selectors.DefaultSelector):
 
     def __init__(self, script, calls=30, jobs=3, **limits):
         super().__init__()
+        random.seed(0)
         self.script, self.now, self.slept, self.starts, self.results = script, 0.0, 0, [], {}
         self.flying = 0
         loop = asyncio.SelectorEventLoop(self)

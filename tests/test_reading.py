@@ -46,6 +46,7 @@ def prompts(name, content=None):
         'id\tprompt\n007\tSay, "hi"\n008\t"two\nlines"\n',
         "My prompts, March\n\n" + CLEAN + ",\n \n",
         "sep=,\n" + CLEAN,
+        "Exported,today\n" + CLEAN,
         f"```csv\n{CLEAN}```\n",
         CLEAN.replace("id,prompt", " ID , Prompt "),
         CLEAN.replace("\n008", "\nid,prompt\n\n008"),

@@ -270,6 +270,7 @@ def test_an_effort_that_the_model_lacks_is_refused(cpbatch, api, task):
         (["run", "task", "--redo", "wrong"], "--redo"),
         (["run", "task", "--effort", "huge"], "--effort"),
         (["run", "task", "-m", "haiku", "-m", "haiku"], "two variants"),
+        (["run", "task", "-m", ""], "not a model name"),
         (["export", "nothing"], "not a run folder"),
     ],
 )

@@ -1,35 +1,22 @@
 """Keeps each provider's seats full, in the plan's order, within the user's limits."""
 
 import asyncio
-import random
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 
 from cpbatch.backends import Supervisor, supervisor
 from cpbatch.pool import retry
 from cpbatch.pool.lanes import Job, Lane, Provider, Stop
-from cpbatch.pool.quota import Hold, limit_hold, usage_holds
-from cpbatch.records import CLAUDE, Call, Quota, Record, failure
+from cpbatch.pool.outcomes import Limits, heed, react
+from cpbatch.pool.quota import Hold
+from cpbatch.records import Call, Quota, Record, failure
 from cpbatch.store.journal import Spend
 from cpbatch.units import clock, duration, money, timestamp
 
 _TICK = 0.25
 _ASLEEP = 60  # a longer gap between two ticks means that the machine slept
 _AFTER_SLEEP = 5  # time for a reply that did arrive to be read
-_LOGIN_REFRESH = 2
-
-
-@dataclass(frozen=True, kw_only=True)
-class Limits:
-    retries: int | None = None
-    max_failures: int = 5
-    max_usage: float | None = 90
-    max_wait: float = 6 * 3600
-    deadline: float | None = None
-    max_cost: float | None = None
-    allow_overage: bool = False
 
 
 class Pool:
@@ -44,7 +31,6 @@ class Pool:
         self._attempts: dict[asyncio.Future[Record], float] = {}  # and when to give up on each
         self._tasks: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
-        self._rng = random.Random()
 
     def stop(self, stop: Stop, *, at_once: bool = False) -> None:
         """Start nothing more. Calls in flight finish and are kept, unless `at_once`."""
@@ -56,11 +42,6 @@ class Pool:
     def push(self, lane: Lane, job: Job) -> None:
         lane.queue.append(job)
         self._changed.set()
-
-    def heed(self, lane: Lane, quota: Quota, seen: float) -> None:
-        for hold in usage_holds(quota, lane.model, seen, self.limits.max_usage, self.limits.allow_overage):
-            if hold.until > self._now():
-                lane.shut(hold)
 
     def waiting_for(self) -> Hold | None:
         """The hold that ends first, when nothing can run until then."""
@@ -153,7 +134,7 @@ class Pool:
     async def _attempt(self, lane: Lane, call: Call, heard: list[Quota]) -> Record:
         def hear(quota: Quota) -> None:
             heard.append(quota)
-            self.heed(lane, quota, self._now())
+            heed(lane, quota, self.limits, self._now(), self._now())
 
         supervisor.set(Supervisor(lambda: not self._stop and lane.hold.until <= self._now(), hear))
         return await lane.provider.backend(call)
@@ -202,10 +183,10 @@ class Pool:
         lane.gate.flying -= 1
         lane.provider.gate.flying -= 1
         self._changed.set()
-        record = _outcome(attempt)
+        record = _record_of(attempt)
         record.quota = heard[-1] if heard else record.quota  # also for an attempt that timed out or was ended
         record.finished_at, record.max_tokens = timestamp(now := self._now()), call.max_tokens
-        finished = self._react(lane, job, record, started, now)
+        finished = react(lane, job, record, self.limits, started, now)
         with self._stopping_on_a_full_disk():
             job.store(record)
             if finished:
@@ -218,68 +199,8 @@ class Pool:
         except OSError as error:
             self.stop(Stop("disk", f"cannot write to the run folder: {error.strerror}"), at_once=True)
 
-    def _react(self, lane: Lane, job: Job, record: Record, started: float, now: float) -> bool:
-        """Adjust to an attempt's outcome. Returns whether the job is finished."""
-        provider = lane.provider
-        if record.quota:
-            self.heed(lane, record.quota, now)
-        if record.fault == "limit":
-            record.status = "pending"
-            lane.shut(limit_hold(record.quota, now), limited_at=now)
-            provider.first_failure = None
-        elif record.fault == "login" and provider.answers and started <= (provider.login_failed_at or now):
-            record.status = "pending"  # it may have lost a race to refresh the login, so one probe follows
-            provider.login_failed_at = provider.login_failed_at or now
-            lane.shut(Hold(now + _LOGIN_REFRESH, "the login failed once"))
-        if record.status == "pending":
-            job.failures = retry.Failures() if record.fault else job.failures
-            lane.queue.appendleft(job)
-            return False
-        if record.status == "error":
-            return self._failed(lane, job, record, now)
-        if record.cost_usd is None and record.status == "ok" and self.limits.max_cost is not None:
-            provider.halt("budget", "an answer came with no token counts, so --max-cost cannot hold")
-        provider.answers += 1
-        provider.failures_in_a_row = 0
-        provider.throttled_to += 1 / provider.throttled_to
-        if started > (provider.login_failed_at or 0):
-            provider.login_failed_at = None
-        lane.gate.answered(started)
-        provider.gate.answered(started)
-        return True
 
-    def _failed(self, lane: Lane, job: Job, record: Record, now: float) -> bool:
-        provider, cause = lane.provider, record.error or "unknown cause"
-        if record.fault == "model" and provider.name != CLAUDE:
-            lane.stop = Stop("model", f"{provider.name}/{lane.model} is skipped: {cause}", provider.name)
-            return True
-        if record.fault in ("login", "model", "account"):
-            provider.halt(record.fault, cause)
-            return True
-        if record.fault == "unreachable" and not provider.answers:
-            provider.halt("account", cause)
-            return True
-        if record.fault == "throttle":
-            provider.throttled_to = max(min(provider.throttled_to, provider.jobs) / 2, 1)
-            provider.next_start = max(provider.next_start, now + (record.retry_after or 0))
-            if provider.answers > job.answers_seen and self.limits.retries is None:
-                job.failures = retry.Failures()  # others get through, so this is a queue and not an outage
-        job.answers_seen = provider.answers
-        job.failures.add(record, now)
-        if (delay := job.failures.delay(record, now, self.limits.retries, self._rng)) is not None:
-            provider.first_failure = provider.first_failure or (now, cause)
-            last_chance = float("inf") if provider.answers else provider.first_failure[0] + retry.UNPROVEN + _TICK
-            job.not_before = min(now + delay, last_chance)
-            provider.next_start = min(provider.next_start, last_chance)
-            lane.backing_off.append(job)
-            return False
-        provider.failures_in_a_row += 1
-        if provider.failures_in_a_row >= (provider.max_failures or self.limits.max_failures):
-            provider.halt("failures", f"{provider.failures_in_a_row} calls in a row failed, the last with: {cause}")
-        return True
-
-
-def _outcome(attempt: asyncio.Future[Record]) -> Record:
+def _record_of(attempt: asyncio.Future[Record]) -> Record:
     if attempt.cancelled():
         return Record(status="pending", error="ended in mid-call")
     if error := attempt.exception():  # a reply of a shape never seen must not take the other calls down with it

@@ -27,11 +27,11 @@ class Failures:
         self.count += 1
         self.paid += bool(record.usage and (record.usage.output_tokens or record.usage.input_tokens))
 
-    def delay(self, record: Record, now: float, retries: int | None, rng: random.Random) -> float | None:
+    def delay(self, record: Record, now: float, retries: int | None) -> float | None:
         """Seconds until the next attempt, or None to give up."""
         if record.fault not in ("transient", "throttle", "unreachable"):
             return None
         # A failure that is billed each time is not an outage, and is not worth five minutes.
         spent = now - self.since > OUTAGE or self.paid >= _PAID_ATTEMPTS if retries is None else self.count > retries
-        backoff = min(2.0 ** min(self.count - 1, 10), _LONGEST_DELAY) * rng.uniform(0.5, 1)
+        backoff = min(2.0 ** min(self.count - 1, 10), _LONGEST_DELAY) * random.uniform(0.5, 1)
         return None if spent else max(backoff, record.retry_after or 0)

@@ -17,7 +17,8 @@ from cpbatch.runner.loop import block_on
 from cpbatch.runner.options import Options
 from cpbatch.runner.prepare import prepare
 from cpbatch.runner.services import Services, settings
-from cpbatch.task.load import Task, load
+from cpbatch.task.load import load
+from cpbatch.task.task import Task
 from cpbatch.units import count
 
 

@@ -8,7 +8,7 @@ import msgspec
 from cpbatch.checks.base import Broken, Subject
 from cpbatch.checks.code import measure
 from cpbatch.records import Call, Grade, Record
-from cpbatch.task.load import Task
+from cpbatch.task.task import Task
 
 ANSWERED = ("ok", "invalid", "refused")
 

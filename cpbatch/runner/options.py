@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeI
 
 from cpbatch.backends.claude.environment import Billing
 from cpbatch.errors import InputError, suggest
-from cpbatch.pool.pool import Limits
+from cpbatch.pool.outcomes import Limits
 from cpbatch.task.load import Overrides
 from cpbatch.task.spec import Effort, Listed, Lowered
 from cpbatch.units import parse_deadline, parse_duration

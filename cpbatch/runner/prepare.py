@@ -12,8 +12,8 @@ from cpbatch.runner.options import Options
 from cpbatch.runner.services import Services
 from cpbatch.runner.work import select
 from cpbatch.store.folder import RUNS, Manifest, RunFolder
-from cpbatch.task.load import Task
 from cpbatch.task.plan import Plan
+from cpbatch.task.task import Task
 
 
 @dataclass

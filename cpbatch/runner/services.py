@@ -15,8 +15,8 @@ from cpbatch.pool.lanes import Provider
 from cpbatch.records import CLAUDE, VERIFY, Usage, Variant
 from cpbatch.runner.loop import block_on
 from cpbatch.runner.options import Options
-from cpbatch.task.load import Task
 from cpbatch.task.spec import ProviderSpec
+from cpbatch.task.task import Task
 
 if TYPE_CHECKING:
     from cpbatch.backends.cluster import Cluster

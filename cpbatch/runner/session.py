@@ -14,6 +14,7 @@ import msgspec
 
 from cpbatch.errors import Error, RunFolderError
 from cpbatch.pool.lanes import Lane, Provider, Stop
+from cpbatch.pool.outcomes import heed
 from cpbatch.pool.pool import Pool
 from cpbatch.records import CLAUDE, VERIFY, Call, Grade, Status, Variant
 from cpbatch.runner.gradebook import Gradebook, Slot
@@ -27,7 +28,7 @@ from cpbatch.runner.work import Work
 from cpbatch.store.folder import RunFolder
 from cpbatch.store.journal import Journal
 from cpbatch.store.progress import Progress
-from cpbatch.task.load import Task
+from cpbatch.task.task import Task
 from cpbatch.units import count
 
 if TYPE_CHECKING:
@@ -181,8 +182,9 @@ class _Session:
         lanes = [lane for lane in self._pool.lanes if lane.provider.name == CLAUDE]
         for record in self._journal.last_words_on_quota():
             if record.quota and record.finished_at:
+                seen = datetime.fromisoformat(record.finished_at).timestamp()
                 for lane in lanes:
-                    self._pool.heed(lane, record.quota, datetime.fromisoformat(record.finished_at).timestamp())
+                    heed(lane, record.quota, self._pool.limits, seen, time.time())
 
     def _start_race(self) -> "Race":
         from cpbatch.analysis.sequential import Race
@@ -220,7 +222,7 @@ class _Session:
 
     def _save(self) -> None:
         self._saved = time.monotonic()
-        self._progress.journal_size, self._progress.updated_at = self._journal.size, time.time()
+        self._progress.journal_size = self._journal.size
         self._folder.save_progress(self._progress)
 
     def _interrupt(self, at_once: bool) -> None:

@@ -3,7 +3,7 @@
 import logging
 import time
 
-from cpbatch.pool.pool import Limits
+from cpbatch.pool.outcomes import Limits
 from cpbatch.pool.quota import Hold, finish_time
 from cpbatch.records import Record, Window
 from cpbatch.store.progress import Progress, Wait
@@ -58,7 +58,7 @@ class Tracker:
         progress, now = self.progress, time.time()
         if progress.state == "running":
             self._working += min(now - self._updated, 5)  # a longer gap is the machine asleep
-        self._updated = progress.updated_at = now
+        self._updated = now
         if hold and hold.until != progress.waiting_until:
             log.warning(f"Waiting until {clock(hold.until)}: {hold.reason}.")
             progress.waits.append(Wait(now, hold.until, hold.reason))

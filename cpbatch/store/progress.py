@@ -31,7 +31,6 @@ class Progress(Struct, kw_only=True):
     waiting_until: float | None = None
     waits: list[Wait] = []
     rehearsal: bool = False
-    updated_at: float = 0
     journal_size: int = 0
     pid: int = field(default_factory=os.getpid)
     pid_started: float = field(default_factory=lambda: psutil.Process().create_time())

@@ -2,25 +2,23 @@
 
 import os
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cpbatch.checks.base import Check
-from cpbatch.checks.code import Function
-from cpbatch.checks.values import as_text, fold
 from cpbatch.checks.verify import Verify
 from cpbatch.errors import InputError, suggest
-from cpbatch.records import CLAUDE, Case, Item, Variant
-from cpbatch.task import cases, limits, objects, providers, schema, templates
+from cpbatch.records import CLAUDE, Case, Variant
+from cpbatch.task import cases, objects, providers, schema, templates
 from cpbatch.task.columns import Columns
 from cpbatch.task.expect import Expectations
+from cpbatch.task.items import add_items, refuse_empty_rows, refuse_single_braces
 from cpbatch.task.rows import READERS, UNTYPED, from_objects, parse_json, read_rows
-from cpbatch.task.spec import ProviderSpec, TaskSpec, VariantSpec, parse
+from cpbatch.task.spec import TaskSpec, VariantSpec, parse
 from cpbatch.task.tables import Rows
+from cpbatch.task.task import Task
 from cpbatch.task.text import read_text
 from cpbatch.task.yaml import Document, read_yaml
 
@@ -38,32 +36,6 @@ class Overrides:
     encoding: str | None = None
 
 
-@dataclass
-class Task:
-    name: str
-    path: Path | None
-    spec: TaskSpec
-    variants: list[Variant]
-    repeats: int
-    schema: schema.Schema | None
-    items: list[Item] = field(default_factory=list)
-    places: list[str] = field(default_factory=list)
-    """Where each item was read."""
-    checks: list[list[Check]] = field(default_factory=list)
-    """Each item's."""
-    table: Path | None = None
-    cases: dict[str, Case] = field(default_factory=dict)
-    """By id, in a task of workspace cases."""
-    providers: dict[str, ProviderSpec] = field(default_factory=dict)
-    """Those that its models use."""
-    judge: Variant | None = None
-    measure: Function | None = None
-
-    @property
-    def models(self) -> list[Variant]:
-        return [*self.variants, self.judge] if self.judge else self.variants
-
-
 def load(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Overrides) -> Task:
     if isinstance(source, Mapping):
         name = str(source.get("name") or "")
@@ -75,12 +47,8 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Override
     name = path.resolve().parent.name if path.name in _TASK_FILES else path.stem
     loader = _Loader(document, parse(document), path.parent, overrides)
     has_prompt = loader.spec.prompt is not None or loader.spec.prompt_file is not None
-    if (
-        loader.spec.items is None
-        and (path.name in _TASK_FILES or not has_prompt)
-        and (folders := cases.find(path.parent))
-    ):
-        loader.cases = {folder.name: cases.read(folder, loader.spec) for folder in folders}
+    if loader.spec.items is None and (path.name in _TASK_FILES or not has_prompt):
+        loader.cases = {folder.name: cases.read(folder, loader.spec) for folder in cases.find(path.parent)}
     return loader.task(name, path.parent if loader.cases and path.name in _TASK_FILES else path)
 
 
@@ -124,9 +92,10 @@ class _Loader:
         entries = [(self.document.place("expect", index), entry) for index, entry in enumerate(self.spec.expect)]
         expectations = Expectations(entries, self.folder)
         used |= expectations.columns
-        self._read_items(task, Columns(frozenset(used)), required=used - optional)
-        _refuse_single_braces(task, sources, self.document.place("prompt"))
-        _refuse_empty_rows(task)
+        columns = Columns(frozenset(used))
+        add_items(task, *self._rows(task, columns), columns, required=used - optional)
+        refuse_single_braces(task, sources, self.document.place("prompt"))
+        refuse_empty_rows(task)
         self._add_grading(task, expectations)
         names = {variant.provider for variant in task.models} - {CLAUDE}
         task.providers = {name: providers.settle(name, self.spec, self.document) for name in sorted(names)}
@@ -239,56 +208,6 @@ class _Loader:
             raise InputError("`items` must be the path of a table, or a list of rows", place)
         return place, from_objects(((self.document.place("items", n), row) for n, row in enumerate(items)), columns)
 
-    def _read_items(self, task: Task, columns: Columns, required: set[str]) -> None:
-        source, rows = self._rows(task, columns)
-        id_, category = columns.spelling("id"), columns.spelling("category")
-        places: dict[str, str] = {}
-        seen: dict[str, Any] = {}
-        for number, (place, row) in enumerate(rows, 1):
-            item = Item(id=_label(row.get(id_)) or str(number), row=row, category=_label(row.get(category)) or None)
-            if id_ in row and not _label(row[id_]):
-                raise InputError("the id is empty", place)
-            if item.id in places:
-                raise InputError(f"the id {item.id!r} is already used at {places[item.id]}", place)
-            if number * len(task.variants) * task.repeats > limits.CALLS:
-                raise InputError(f"this task has more than {limits.CALLS:,} calls", source, "Split it into several.")
-            places[item.id] = place
-            seen.update(row)
-            task.items.append(item)
-        if not task.items:
-            raise InputError("there are no items here", source, "A table needs a header and at least one row.")
-        task.places = list(places.values())
-        for column in sorted(required - seen.keys()):
-            hint = suggest(column, seen)
-            if column == "prompt":
-                hint += " To build prompts from other columns, write a task.yaml with a `prompt` template."
-            raise InputError(f"there is no column {column!r}", task.places[0], hint)
-
-
-def _refuse_empty_rows(task: Task) -> None:
-    """A row of totals or notes would be sent as a bare template, and its answer graded."""
-    own = [templates.template(text) for v in task.variants for text in (v.system, v.prompt or "{{ prompt }}") if text]
-    columns = sorted({column for template in own for column in template.columns})
-    if not columns or columns == ["prompt"] or not all(template.is_plain for template in own):
-        return
-    for item, place in zip(task.items, task.places, strict=True):
-        if item.id != task.spec.control and not any(as_text(item.row.get(name)).strip() for name in columns):
-            hint = f"Remove the row. If that is meant, say so in the template with {{% if {columns[0]} %}}."
-            raise InputError(f"this row has nothing in {' or '.join(columns)}", place, hint)
-
-
-def _refuse_single_braces(task: Task, sources: list[str], place: str) -> None:
-    """Every row would get the same prompt."""
-    columns = {fold(name) for name in task.items[0].row}
-    if len(task.items) > 1 and all(v.prompt and not templates.template(v.prompt).columns for v in task.variants):
-        for name in re.findall(r"\{ *([\w ]+?) *\}", "".join(source for source in sources if "{{" not in source)):
-            if fold(name) in columns:
-                raise InputError(f"{{{name}}} would be sent as it is", place, f"A column is written {{{{ {name} }}}}.")
-
 
 def _asks(entry: VariantSpec) -> object:
     return entry.model_dump(exclude={"name", "max_tokens"})
-
-
-def _label(value: object) -> str:
-    return unicodedata.normalize("NFC", as_text(value)).strip()

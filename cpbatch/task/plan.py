@@ -13,7 +13,7 @@ from cpbatch.errors import InputError
 from cpbatch.records import Call, Item, Variant, digest
 from cpbatch.store.folder import Layout
 from cpbatch.task import limits
-from cpbatch.task.load import Task
+from cpbatch.task.task import Task
 from cpbatch.task.templates import template
 
 log = logging.getLogger(__name__)

@@ -46,7 +46,7 @@ class _Asking(_Spec):
 
 
 class ModelSpec(_Spec):
-    model: Annotated[str, Field(min_length=1)]
+    model: str
     effort: Annotated[Effort | None, Lowered] = None
 
 

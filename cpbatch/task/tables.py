@@ -78,7 +78,7 @@ def find_header(lines: Lines, columns: Columns) -> tuple[tuple[int, int], int, l
     best, *ties = (index for index in filled if rows[index][0] == max(row[0] for row in rows))
     if ties and widths[best] == 1 < widths[ties[0]] and any(rows[best][0]) and filled.index(ties[0]) == 1:
         best = ties[0]  # the title is also the name of a column
-    while best and widths[best - 1] >= widths[best] > 1:
+    while best and widths[best - 1] >= widths[best] > 1 and rows[best][0][1] < 2:
         best -= 1  # it is a row of data that holds a column's name, and the real header lacks that column
     return rows[best]
 
