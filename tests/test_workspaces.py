@@ -70,7 +70,7 @@ def test_faults_of_the_case_are_errors_and_cost_nothing(cpbatch, api):
     write_case("hidden-tool", verify="cpbatch --version")
     cpbatch("run", "cases", code=1)
     errors = cpbatch.column("error", "cases")
-    assert all(word in error for word, error in zip(("no disk", "sandbox_read", "broken"), errors, strict=True))
+    assert all(word in error for word, error in zip(("no disk", "sandbox_read", "broken"), errors, strict=True)), errors
     assert api.count == 0
     write_case("wrong-solution", solution="echo 3 > n")
     assert "wrong-solution: the solution fails" in cpbatch("doctor", "cases", code=1).stdout

@@ -11,6 +11,7 @@ import traceback
 import types
 import weakref
 from collections.abc import Callable, Mapping
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -105,8 +106,9 @@ def _import(path: Path) -> tuple[types.ModuleType, str]:
     if not path.is_file():
         raise ValueError(f"there is no file {path}")
     source = path.read_bytes()
-    module = types.ModuleType(f"cpbatch_task_{digest(str(path.resolve()))}")
-    module.__file__ = str(path.resolve())
+    spec = spec_from_file_location(f"cpbatch_task_{digest(str(path.resolve()))}", path.resolve())
+    assert spec
+    module = module_from_spec(spec)
     sys.modules[module.__name__] = module
     if (beside := str(path.parent.resolve())) not in sys.path:
         sys.path.append(beside)  # for the modules that it imports, now or when called

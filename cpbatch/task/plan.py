@@ -1,8 +1,8 @@
 """The calls that a task adds up to, and their keys."""
 
 import logging
-import os
 import re
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -103,9 +103,13 @@ class Plan:
         if group := groups.get(call.system):
             group.items += 1
             if not call.prompt.startswith(group.prefix):
-                group.prefix = os.path.commonprefix([group.prefix, call.prompt])  # noqa: RUF071  # not paths
+                group.prefix = group.prefix[: _common_length(group.prefix, call.prompt)]
         elif len(groups) < _TRACKED_SYSTEM_PROMPTS:
             groups[call.system] = Shared(call.prompt)
+
+
+def _common_length(a: str, b: str) -> int:
+    return bisect_left(range(1, len(a) + 1), True, key=lambda length: not b.startswith(a[:length]))
 
 
 def _warn_of_late_fixed_text(variants: list[Variant]) -> None:
