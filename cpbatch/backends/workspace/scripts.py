@@ -46,6 +46,8 @@ async def run(children: Children, command: Sequence[str], env: Mapping[str, str]
             async with asyncio.timeout(seconds):
                 while process.returncode is None:  # something that it left running may keep the pipe open
                     await asyncio.wait([reading], timeout=0.1)
+        if process.returncode is not None:  # its last words may still be in the pipe
+            await asyncio.wait([reading], timeout=0.5)
         return Ending(process.returncode, tail.decode(errors="replace").strip())
     finally:
         reading.cancel()
