@@ -3,6 +3,7 @@
 `python -m benchmarks.speed [instant|slow|startup|library]...`
 """
 
+import statistics
 import sys
 import time
 
@@ -72,8 +73,11 @@ def library():
     with world(chords):
         timed("run", job(repeats=10))
         script = "import sys, cpbatch; cpbatch.run('task', out=sys.argv[1])"
-        command = min(timed("run", "task", "--out", f"command{n}").seconds for n in range(3))
-        ours = min(timed("-c", script, f"library{n}", command=[sys.executable]).seconds for n in range(3))
+        pairs = [
+            (timed("run", "task", "--out", f"command{n}"), timed("-c", script, f"library{n}", command=[sys.executable]))
+            for n in range(7)
+        ]
+        command, ours = (statistics.median(timing.seconds for timing in side) for side in zip(*pairs, strict=True))
         print(f"library: {930 / ours:.0f} calls/s against the command's {930 / command:.0f}")
 
 

@@ -85,10 +85,8 @@ def run(task: StrPath | Mapping[str, Any], **options: Unpack[RunOptions]) -> Run
     """
     from cpbatch.runner.options import Options
     from cpbatch.runner.session import execute
-    from cpbatch.task.load import load
 
-    checked = Options.of(**options)
-    outcome = execute(load(task, checked.overrides), checked)
+    outcome = execute(task, Options.of(**options))
     if any(stop.kind == "interrupted" for stop in outcome.stops):
         raise KeyboardInterrupt
     if outcome.stops:

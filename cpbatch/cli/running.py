@@ -68,21 +68,16 @@ def run(
     from cpbatch.cli.live import watching
     from cpbatch.runner.options import Options
     from cpbatch.runner.session import execute, preview
-    from cpbatch.task.load import load
-    from cpbatch.task.shipped import is_outdated
 
     options = Options.of(**given)
     _end_on_signals()
-    loaded = load(task, options.overrides)
-    if loaded.path and is_outdated(loaded.path if loaded.path.is_dir() else loaded.path.parent):
-        say(f"A newer version of this task has shipped. `cpbatch init {loaded.name}` merges it with your edits.")
     if offline:
         say(REHEARSAL)
     if dry_run:
-        _print_preview(preview(loaded, options))
+        _print_preview(preview(task, options))
         return
     with watching() as watch:
-        outcome = execute(loaded, options, watch)
+        outcome = execute(task, options, watch)
     _conclude(outcome, options)
 
 

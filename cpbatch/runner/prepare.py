@@ -1,5 +1,6 @@
 """Everything that can be checked before a call is made: the task, its run folder, its models and its plan."""
 
+import logging
 import os
 import secrets
 from contextlib import nullcontext, suppress
@@ -13,7 +14,10 @@ from cpbatch.runner.services import Services
 from cpbatch.runner.work import select
 from cpbatch.store.folder import RUNS, Manifest, RunFolder
 from cpbatch.task.plan import Plan
+from cpbatch.task.shipped import is_outdated
 from cpbatch.task.task import Task
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -29,6 +33,8 @@ class Prepared:
 def prepare(task: Task, options: Options, services: Services, *, needs_cli: bool = True) -> Prepared:
     if not task.name and not options.out:
         raise InputError("a task made in Python needs a run folder", hint="Give it a `name`, or pass `out`.")
+    if task.path and is_outdated(task.path if task.path.is_dir() else task.path.parent):
+        log.warning(f"A newer version of this task has shipped. `cpbatch init {task.name}` merges it with your edits.")
     folder = RunFolder(options.out or RUNS / (task.name + ".offline" * options.offline))
     manifest = _manifest(folder, task, options)
     chosen = _shuffled(task, manifest, options) if options.until_decided else select(task.items, options)

@@ -1,6 +1,7 @@
 """One `run` command."""
 
 import asyncio
+import gc
 import logging
 import time
 from collections.abc import Callable
@@ -28,6 +29,7 @@ from cpbatch.runner.work import Work
 from cpbatch.store.folder import RunFolder
 from cpbatch.store.journal import Journal
 from cpbatch.store.progress import Progress
+from cpbatch.task.load import TaskSource, load
 from cpbatch.task.task import Task
 from cpbatch.units import count
 
@@ -65,8 +67,9 @@ class Preview:
     first: Call
 
 
-def preview(task: Task, options: Options) -> Preview:
+def preview(source: TaskSource, options: Options) -> Preview:
     """What a run would do. Needs no login, and leaves the run folder as it is."""
+    task = load(source, options.overrides)
     with Services(options, task) as services:
         prepared = prepare(task, options, services, needs_cli=False)
     plan = prepared.plan
@@ -75,7 +78,17 @@ def preview(task: Task, options: Options) -> Preview:
     return Preview(prepared, work.counts, work.total, plan.call(plan.items[prepared.chosen[0]], 0))
 
 
-def execute(task: Task, options: Options, watch: Watch = lambda _: None) -> Outcome:
+def execute(source: TaskSource, options: Options, watch: Watch = lambda _: None) -> Outcome:
+    outcome = _execute(load(source, options.overrides), options, watch)
+    gc.collect()  # the summary of a large run needs the memory that its plan and its index held
+    if outcome.made_calls and not outcome.stops:
+        from cpbatch.runner import history
+
+        history.append(outcome.summary)
+    return outcome
+
+
+def _execute(task: Task, options: Options, watch: Watch) -> Outcome:
     with Services(options, task) as services:
         prepared = prepare(task, options, services)
         folder = prepared.folder
@@ -84,12 +97,7 @@ def execute(task: Task, options: Options, watch: Watch = lambda _: None) -> Outc
             Journal(folder.journal_path) as journal,
             Gradebook(prepared.plan, folder, journal, options, services.address) as grades,
         ):
-            outcome = _Session(prepared, options, services, journal, grades, watch).run()
-    if outcome.made_calls and not outcome.stops:
-        from cpbatch.runner import history
-
-        history.append(outcome.summary)
-    return outcome
+            return _Session(prepared, options, services, journal, grades, watch).run()
 
 
 class _Session:

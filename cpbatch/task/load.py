@@ -22,6 +22,8 @@ from cpbatch.task.task import Task
 from cpbatch.task.text import read_text
 from cpbatch.task.yaml import Document, read_yaml
 
+TaskSource = str | os.PathLike[str] | Mapping[str, Any]
+
 DEFAULT_MODEL = "sonnet"
 _TASK_FILES = ("task.yaml", "task.yml")
 
@@ -36,7 +38,7 @@ class Overrides:
     encoding: str | None = None
 
 
-def load(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Overrides) -> Task:
+def load(source: TaskSource, overrides: Overrides) -> Task:
     if isinstance(source, Mapping):
         name = str(source.get("name") or "")
         if not re.fullmatch(r"(\w[\w .-]*)?", name):
