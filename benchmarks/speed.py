@@ -3,6 +3,7 @@
 `python -m benchmarks.speed [instant|slow|startup|library]...`
 """
 
+import shutil
 import statistics
 import sys
 import time
@@ -27,7 +28,14 @@ def job(**keys):
     return write_task([{"prompt": prompt} for prompt in PROMPTS], **{"system": SYSTEM, "schema": SCHEMA} | keys)
 
 
-def versus(label, ours, calls):
+def from_cold(task):
+    for folder in ("runs", "home/.cache"):
+        shutil.rmtree(folder, ignore_errors=True)
+    return timed("run", task)
+
+
+def versus(label, task, calls):
+    ours = sorted((from_cold(task) for _ in range(3)), key=lambda timing: timing.seconds)[1]
     script = plain_script(calls, schema=SCHEMA)
     print(
         f"{label}: {len(calls) / ours.seconds:.1f} calls/s against the script's {len(calls) / script:.1f}: "
@@ -38,14 +46,14 @@ def versus(label, ours, calls):
 def instant():
     """Whole commands, from a cold cache: start-up and the isolation proof are in the time."""
     with world(chords):
-        versus("930 calls", timed("run", job(repeats=10)), [("sonnet", SYSTEM, prompt) for prompt in PROMPTS] * 10)
+        versus("930 calls", job(repeats=10), [("sonnet", SYSTEM, prompt) for prompt in PROMPTS] * 10)
     with world(chords):
         calls = [(model, SYSTEM, prompt) for prompt in PROMPTS for model in ("sonnet", "haiku")] * 5
-        versus("two models", timed("run", job(repeats=5, models=["sonnet", "haiku"])), calls)
+        versus("two models", job(repeats=5, models=["sonnet", "haiku"]), calls)
     with world(chords):
         rows = [{"system": f"{SYSTEM} Style {number}.", "prompt": PROMPTS[0]} for number in range(930)]
         calls = [("sonnet", row["system"], row["prompt"]) for row in rows]
-        versus("a system prompt per row", timed("run", write_task(rows, schema=SCHEMA)), calls)
+        versus("a system prompt per row", write_task(rows, schema=SCHEMA), calls)
 
 
 def slow():
