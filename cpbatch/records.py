@@ -17,6 +17,7 @@ VERIFY = "verify"
 
 Status = Literal["ok", "invalid", "refused", "truncated", "error", "pending"]
 STATUSES: tuple[Status, ...] = get_args(Status)
+UNANSWERED: tuple[Status, ...] = ("error", "pending")
 
 Fault = Literal[
     "transient",  # 5xx, a time-out, a lost connection, a cut stream: try again
@@ -203,7 +204,7 @@ def failure(cause: str, fault: Fault = "transient", cost_usd: float | None = Non
 
 def supersedes(new: Status, old: Status) -> bool:
     """Whether a later attempt becomes the one that counts. A failure never hides an answer."""
-    return new != "pending" and (new != "error" or old in ("error", "pending"))
+    return new != "pending" and (new != "error" or old in UNANSWERED)
 
 
 class Grade(Struct, gc=False, omit_defaults=True):

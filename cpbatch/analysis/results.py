@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpbatch.checks.values import as_text
-from cpbatch.records import STATUSES, Usage
+from cpbatch.records import STATUSES, UNANSWERED, Usage
 from cpbatch.store.answers import Answer, Answers
 from cpbatch.store.folder import RunFolder
 
@@ -92,7 +92,7 @@ class Results:
 
 def _numbers(answer: Answer) -> tuple[float, ...]:
     record, grade, status = answer.record, answer.grade, answer.record.status
-    answered = status not in ("error", "pending")
+    answered = status not in UNANSWERED
     if not answer.item.expect:
         verdict = NO_CHECK
     elif grade is None or grade.waiting:

@@ -46,14 +46,13 @@ class Section:
 
 def sections(summary: Summary) -> list[Section]:
     """The first has no title. Sections with no data are left out."""
-    baseline = summary.baseline
     contents: dict[str, Iterable[Block]] = {
         "": _overview(summary),
         "Results": [_rates(summary.variants)],
         "Cost and speed": _costs(summary.variants),
         "By category": _categories(summary.variants),
         "Comparisons": _comparisons(summary.comparisons),
-        "Against the baseline": _baseline(summary) if baseline else [],
+        "Against the baseline": _baseline(summary),
         "Recommendation": [recommendation.text for recommendation in summary.recommendations],
         "Items": _items(summary),
         "Output": _output(summary.variants),

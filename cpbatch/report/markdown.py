@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from cpbatch.analysis.recommend import STALE_DAYS
 from cpbatch.analysis.summary import Summary
 from cpbatch.errors import InputError
 from cpbatch.report import printable
@@ -48,7 +49,7 @@ def update_advice(summary: Summary, path: Path) -> None:
     name = re.sub(r"[^\w.,]+", "-", ",".join(run.name for run in summary.runs))
     start, end = (f"<!-- cpbatch:{name}:{edge} -->".encode() for edge in ("start", "end"))
     date = min(variant.answered_at or "~" for variant in summary.variants)[:10]
-    lines = [f"Model advice, measured by cpbatch on {date}. Measure again if that is over 14 days ago.", ""]
+    lines = [f"Model advice, measured by cpbatch on {date}. Measure again if that is over {STALE_DAYS} days ago.", ""]
     lines += [f"- {escape(recommendation.text)}" for recommendation in summary.recommendations]
     old = path.read_bytes() if path.exists() else b""
     if b"\0" in old:

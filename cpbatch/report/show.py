@@ -11,7 +11,7 @@ from rich.text import Text
 
 from cpbatch.checks.values import as_text
 from cpbatch.errors import InputError, suggest
-from cpbatch.records import Variant
+from cpbatch.records import Item, Variant
 from cpbatch.report import REHEARSAL, printable
 from cpbatch.store.answers import Answer, Answers
 from cpbatch.store.folder import RunFolder
@@ -74,11 +74,11 @@ def _item(group: list[Answer], variants: list[Variant], whole: bool) -> Iterator
 
 
 def _results(group: list[Answer], variants: list[Variant], whole: bool) -> Table:
-    expected = "\n".join(expectation(check) for check in group[0].item.expect)
+    expected = expectations(group[0].item)
     columns: dict[str, list[str]] = {
         "answer": [answer.record.text or "" for answer in group],
         "expected": [expected if not index or _did_not_pass(answer) else "" for index, answer in enumerate(group)],
-        "reason": [answer.record.error or (answer.grade and answer.grade.reason) or "" for answer in group],
+        "reason": [answer.reason for answer in group],
     }
     columns["answer"] = [text if whole else excerpt(text, 5 * _EXCERPT) for text in columns["answer"]]
     columns = {name: cells for name, cells in columns.items() if any(cells)}
@@ -87,17 +87,20 @@ def _results(group: list[Answer], variants: list[Variant], whole: bool) -> Table
     for name in columns:
         table.add_column(name, overflow="fold", ratio=2 if name == "answer" else 1)
     for answer, *cells in zip(group, *columns.values(), strict=True):
-        record, verdict = answer.record, answer.grade and answer.grade.grade
+        stop_reason = answer.record.stop_reason
         label = Text(printable(f"{variants[answer.variant].name} #{answer.repeat}\n"))
-        outcome = verdict if verdict and record.status == "ok" else record.status
-        label.append(outcome, _STYLES.get(outcome, "yellow"))
-        label.append(printable(f" ({record.stop_reason})") if record.stop_reason else "", "dim")
+        label.append(answer.outcome, _STYLES.get(answer.outcome, "yellow"))
+        label.append(printable(f" ({stop_reason})") if stop_reason else "", "dim")
         table.add_row(label, *(Text(printable(cell)) for cell in cells))
     return table
 
 
-def expectation(check: dict[str, object]) -> str:
-    return " ".join(as_text(check[key]) for key in ("type", "path", "value") if key in check)
+def expectations(item: Item) -> str:
+    """One line for each check."""
+    lines = (
+        " ".join(as_text(check[key]) for key in ("type", "path", "value") if key in check) for check in item.expect
+    )
+    return "\n".join(lines)
 
 
 def excerpt(text: str, length: int) -> str:

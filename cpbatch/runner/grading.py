@@ -10,7 +10,7 @@ from cpbatch.checks.code import measure
 from cpbatch.records import Call, Grade, Record
 from cpbatch.task.task import Task
 
-ANSWERED = ("ok", "invalid", "refused")
+_FAILING = ("invalid", "refused")
 
 
 class Grader:
@@ -27,7 +27,7 @@ class Grader:
         task, checks = self._task, self._task.checks[index]
         needed: dict[str, Call] = {}
         if record.status != "ok":
-            if checks and record.status in ANSWERED:
+            if checks and record.status in _FAILING:
                 grade.grade, grade.reason = "fail", record.error
             return {}
         answer = record.output if task.schema else record.text

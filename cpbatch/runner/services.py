@@ -28,7 +28,7 @@ _A_CALL = Usage(1000, 1000)
 
 
 def settings(options: Options, task: Task | None = None) -> Settings:
-    # Each variant may come to need `jobs` processes, at about 200 MB each.
+    # Each variant may come to need `jobs` processes, at about 150 MB each.
     keep_warm = min(options.jobs * len(task.models), max(2 * options.jobs, _WARM_AT_LEAST)) if task else 0
     return Settings(
         claude=options.claude,

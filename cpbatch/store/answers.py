@@ -25,6 +25,16 @@ class Answer(msgspec.Struct, gc=False):
     other_attempts: list[Record]
     grade: Grade | None
 
+    @property
+    def outcome(self) -> str:
+        """The verdict on a usable answer, or else the call's status."""
+        verdict = self.grade.grade if self.grade else None
+        return verdict if verdict and self.record.status == "ok" else self.record.status
+
+    @property
+    def reason(self) -> str:
+        return self.record.error or (self.grade and self.grade.reason) or ""
+
 
 class Answers:
     """A read-only view of a run folder, safe while the run goes on. Iterates once, by item, variant and repeat."""

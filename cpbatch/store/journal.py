@@ -11,12 +11,11 @@ from typing import BinaryIO, Self
 
 import msgspec
 
-from cpbatch.records import STATUSES, Record, Status, supersedes
+from cpbatch.records import STATUSES, UNANSWERED, Record, Status, supersedes
 from cpbatch.store.files import line
 
 log = logging.getLogger(__name__)
 _decode = msgspec.json.Decoder(Record).decode
-_UNANSWERED = ("error", "pending")
 _CODES = {status: code for code, status in enumerate(STATUSES)}
 
 
@@ -53,7 +52,7 @@ class Spend(msgspec.Struct, gc=False):
     def add(self, record: Record) -> None:
         if (cost := record.cost_usd) is None:
             self.unknown += 1
-            self.cut_off += record.status in ("error", "pending")
+            self.cut_off += record.status in UNANSWERED
         elif cost:
             self.known_usd += cost
             self.paid += 1
@@ -175,7 +174,7 @@ class Journal:
                 self._last_in_overage[record.model] = record
         old = self._latest.get(record.key)
         before = "pending" if old is None else STATUSES[old & 7]
-        self.answers += before in _UNANSWERED and record.status not in _UNANSWERED and not record.grading
+        self.answers += before in UNANSWERED and record.status not in UNANSWERED and not record.grading
         if supersedes(record.status, before):
             self._latest[record.key] = start << 3 | _CODES[record.status]
             if old is None:

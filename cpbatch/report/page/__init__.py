@@ -24,7 +24,8 @@ def to_html(summary: Summary, sources: Sequence[Source]) -> str:
 
     figures = charts(summary, sources)
     blocks = {section.title: section.blocks for section in document.sections(summary)}
-    lead = [block for block in blocks.pop("") if block != REHEARSAL]
+    headline = document.headline(summary)
+    lead = [block for block in blocks.pop("") if block not in (REHEARSAL, headline)]
     # The page opens with the answer; the evidence follows in the document's order.
     first = {title: blocks.pop(title) for title in ("Recommendation", "Items", "Notes") if title in blocks}
     scripts = [get_plotlyjs()] * bool(figures) + [asset("page.js")]
@@ -37,8 +38,8 @@ def to_html(summary: Summary, sources: Sequence[Source]) -> str:
     return environment.from_string(asset("page.html")).render(
         title=", ".join(source.label for source in sources),
         rehearsal=REHEARSAL if summary.rehearsal else None,
-        headline=document.headline(summary),
-        lead=[block for block in lead if block != document.headline(summary)],
+        headline=headline,
+        lead=lead,
         first=first,
         sections={title: (blocks.get(title, []), figures.get(title, [])) for title in blocks | figures},
         items=items,

@@ -9,7 +9,7 @@ import numpy as np
 from cpbatch.analysis.results import CODES
 from cpbatch.analysis.summarize import Source
 from cpbatch.analysis.summary import Summary
-from cpbatch.report.show import excerpt, expectation
+from cpbatch.report.show import excerpt, expectations
 from cpbatch.store import files
 from cpbatch.store.answers import Answers
 from cpbatch.task.plan import render
@@ -87,18 +87,16 @@ def _fill(entries: dict[str, dict[str, Any]], source: Source) -> int:
         return 0
     with Answers(source.results.folder) as answers:
         for answer in answers:
-            item, record, grade = answer.item, answer.record, answer.grade
+            item, record = answer.item, answer.record
             if (entry := entries.get(item.id)) is None or answer.repeat > _MOST_REPEATS:
                 continue
             if answer.repeat == 1:
                 call = render(answers.layout.variants[answer.variant], item)
                 asked = {"system": fit(call.system), "prompt": fit(call.prompt)}
-                asked["expected"] = fit("\n".join(map(expectation, item.expect)))
+                asked["expected"] = fit(expectations(item))
                 entry.setdefault("category", item.category)
                 own = {key: text for key, text in asked.items() if entry.setdefault(key, text) != text}
                 entry["variants"].append({"name": source.sides[answer.variant].name, "answers": [], **own})
-            outcome = grade.grade if grade and grade.grade and record.status == "ok" else record.status
             text = f"{record.text or ''}\n\n{record.work.diff}".strip() if record.work else record.text
-            reason = record.error or (grade.reason if grade else None)
-            entry["variants"][-1]["answers"].append((outcome, fit(text), fit(reason)))
+            entry["variants"][-1]["answers"].append((answer.outcome, fit(text), fit(answer.reason)))
     return cut

@@ -13,7 +13,7 @@ from cpbatch.pool.quota import window_name
 
 Trace = dict[str, Any]
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers and on both backgrounds.
+# After Okabe and Ito's colours, which stay apart for colour-blind readers and on both backgrounds.
 _COLOURS = ("#0a84d0", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 _GOOD, _BAD, _GREY = "#009e73", "#d55e00", "#8b949e"
 _RATE_AXIS = {"range": [-0.03, 1.03], "tickformat": ".0%", "zeroline": False}
